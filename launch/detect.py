@@ -77,13 +77,15 @@ def detect(call: Call) -> list[str]:
 
 def _marked_events(clips: Sequence["FileClip"], background: Collection[str]) -> dict[str, list["Event"]]:
     """The events that --data marks in each recording."""
-    from jaxpool.data.annotations import read_any_table, read_events
+    from jaxpool.data.annotations import events_of, read_any_table
+    from jaxpool.data.audio import blame
     from jaxpool.data.names import plain
 
     require(FLAGS.data, "--data is empty. Give a table of events.")
-    columns = options.columns(FLAGS)
-    marked = {clip.name: read_events(FLAGS.data, recording=clip.path, columns=columns) for clip in clips}
-    table = read_any_table(Path(FLAGS.data), columns)
+    with blame(FLAGS.data):
+        table = read_any_table(Path(FLAGS.data), options.columns(FLAGS))
+        found = events_of(table, [clip.path for clip in clips])
+    marked = {clip.name: events for clip, events in zip(clips, found, strict=True)}
     require(
         table.has("path") or len(clips) == 1,
         f"{FLAGS.data} names no files, so it is about one recording, not {len(clips)}. Give just that one.",

@@ -1,12 +1,18 @@
 """Raven and Audacity tables, as events and as data sets."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import numpy as np
 import pytest
 import soundfile
 
+from jaxpool.data import annotations
 from jaxpool.data.annotations import Event, read_events
+from jaxpool.data.clips import FileClip
 from jaxpool.data.load import load_dataset
 from jaxpool.errors import JaxpoolError
+from jaxpool.launch import detect
 
 EVENTS = [Event(1.5, 2.5, "owl"), Event(6, 7.25, "red fox")]
 AUDACITY = "1.500000\t2.500000\towl\n6.000000\t7.250000\tred fox\n"
@@ -134,3 +140,12 @@ def test_a_folder_of_annotated_recordings(write, tmp_path, caplog):
 def test_the_recording_is_never_guessed(recordings, message, write):
     with pytest.raises(JaxpoolError, match=message):
         load_dataset(write("take1.txt", AUDACITY, *recordings))
+
+
+def test_detect_parses_its_table_once_and_tells_namesakes_apart(write, monkeypatch):
+    table = write("a.csv", "path,start,end,label\n" + "".join(f"site{n}/a.wav,{n},9,owl\n" for n in range(5)))
+    monkeypatch.setattr(detect, "FLAGS", SimpleNamespace(data=str(table), out=None))
+    with mock.patch.object(annotations, "parse_table", wraps=annotations.parse_table) as parse:
+        marked = detect._marked_events([FileClip(f"moved/site{n}/a.wav") for n in range(6)], [])
+    assert list(marked.values()) == [*([Event(n, 9, "owl")] for n in range(5)), []]
+    assert parse.call_count == 1

@@ -4,13 +4,13 @@ import dataclasses
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from jaxpool.data.audio import PathLike, blame
 from jaxpool.data.listed import read_spans
-from jaxpool.data.names import plain, shared_length, tidy, unify_labels
+from jaxpool.data.names import plain, tidy, unify_labels
 from jaxpool.data.table import Table, header_key, parse_table, read_text
 from jaxpool.errors import JaxpoolError, require
 
@@ -38,15 +38,37 @@ def read_events(
       columns: the table's own header for any of "path", "label", "start" and "end".
     """
     with blame(path):
-        by_file = events_by_file(read_any_table(Path(path), columns or {}))
-        if recording is not None and "" not in by_file:
-            # Tables travel without their folders, so those decide only between files of one name.
-            shared = {file: _shared_ending(file, os.path.abspath(recording)) for file in by_file}
-            by_file = {file: by_file[file] for file in shared if 0 < shared[file] == max(shared.values())}
-        require(len(by_file) < 2, f"it marks events in {len(by_file)} recordings, where one is needed")
-        events = next(iter(by_file.values()), [])
-        labels = unify_labels([event.label for event in events])
-    return [event._replace(label=label) for event, label in zip(events, labels, strict=True)]
+        table = read_any_table(Path(path), columns or {})
+        if recording is not None:
+            return events_of(table, [recording])[0]
+        return _of_one_recording(list(events_by_file(table).values()))
+
+
+def events_of(table: Table, recordings: Sequence[PathLike]) -> list[list[Event]]:
+    """The events of each recording. A table that names no files is about whichever is asked for."""
+    by_file = events_by_file(table)
+    if "" in by_file:
+        return [_of_one_recording([by_file[""]])] * len(recordings)
+    # Tables travel without their folders, so those decide only between files of one name.
+    by_ending: dict[tuple[str, ...], list[str]] = {}
+    for file in by_file:
+        for ending in _endings(file):
+            by_ending.setdefault(ending, []).append(file)
+    shared = [
+        next((ending for ending in _endings(os.path.abspath(recording)) if ending in by_ending), ())
+        for recording in recordings
+    ]
+    # A row about north/a.wav is not also about south/a.wav, if both are asked for.
+    closest = {
+        file: len(ending) for ending in sorted(set(shared), key=len) for file in by_ending.get(ending, ())
+    }
+    found = {
+        ending: _of_one_recording(
+            [by_file[file] for file in by_ending.get(ending, ()) if closest[file] == len(ending)]
+        )
+        for ending in set(shared)
+    }
+    return [found[ending] for ending in shared]
 
 
 def read_any_table(path: Path, columns: Mapping[str, str]) -> Table:
@@ -110,7 +132,14 @@ def _labels(table: Table) -> list[str]:
     return table.filled("label")
 
 
-def _shared_ending(first: str, second: str) -> int:
-    """How many of the last parts of two paths agree."""
-    parts = [list(map(plain, reversed(PureWindowsPath(path).parts))) for path in (first, second)]
-    return shared_length(parts)
+def _of_one_recording(candidates: Sequence[list[Event]]) -> list[Event]:
+    require(len(candidates) < 2, f"it marks events in {len(candidates)} recordings, where one is needed")
+    events = candidates[0] if candidates else []
+    labels = unify_labels([event.label for event in events])
+    return [event._replace(label=label) for event, label in zip(events, labels, strict=True)]
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """All of the path's parts, then ever fewer of the last ones."""
+    parts = tuple(map(plain, PureWindowsPath(path).parts))
+    return [parts[first:] for first in range(len(parts))]

@@ -256,6 +256,20 @@ def test_only_figures_of_an_earlier_run_are_removed(tmp_path):
     assert {path.stem for path in figures.iterdir()} == {"confusion", "reliability", "time", "kept", "atoms"}
 
 
+def test_the_other_commands_results_are_set_aside(tmp_path):
+    def names(folder):
+        return {path.name for path in folder.glob("*.*")} - {"report.html", "results.json"}
+
+    sweep, tables = made_up_sweep({"a": options(*"12")}, [9, 9]), {"results.csv", "results.md", "results.tex"}
+    (tmp_path / "results.md").write_text("My notes")
+    write_results(made_up("ab", "ab"), tmp_path)
+    assert names(tmp_path) == {"predictions.csv", "results.md"}
+    write_results(sweep, tmp_path)
+    assert (names(tmp_path), names(tmp_path / "earlier-1")) == (tables, {"predictions.csv"})
+    write_results(made_up("ab", "ab"), tmp_path)
+    assert (names(tmp_path), names(tmp_path / "earlier-2")) == ({"predictions.csv"}, tables)
+
+
 def test_nothing_is_replaced_if_a_figure_cannot_be_written(tmp_path):
     (tmp_path / "results.json").write_text("earlier")
     (tmp_path / "figures").write_text("a file")

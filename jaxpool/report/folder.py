@@ -1,5 +1,7 @@
 """Everything that `evaluate` and `sweep` leave in a folder: results, the report and its figures."""
 
+import itertools
+import logging
 import os
 import re
 from collections.abc import Collection
@@ -16,9 +18,19 @@ from jaxpool.scores import Evaluation
 from jaxpool.sweep import Sweep
 from jaxpool.tables import encoded
 
+_log = logging.getLogger(__name__)
+
 _FIGURES = ("confusion", "reliability", "time", "atoms", "projection")
 _FIGURE_FILE = re.compile(rf"({'|'.join(_FIGURES)}|accuracy-\d+)\.svg")
 _FIGURE_START = b'<svg class="jaxpool"'
+# The files that only one of `evaluate` and `sweep` writes, and what tells them from a user's of that name.
+_VERDICT = rb"choosing a cell inside each training fold \(unbiased\)"
+_RESULT_MARKS = {
+    "predictions.csv": rb"\Apath,fold,label,predicted\n",
+    "results.csv": rb"\A.*,gain,gain_low,gain_high,p_value\n",
+    "results.md": _VERDICT,
+    "results.tex": _VERDICT,
+}
 
 
 def destinations(folder: str | os.PathLike[str], *, axes: int = 0) -> list[Path]:
@@ -53,8 +65,28 @@ def write_results(
     contents, dataset = {Path(folder, name): content for name, content in files.items()}, evaluation.dataset
     check_destinations(contents, inputs=[*dataset.tables, *(clip.path for clip in dataset.clips)])
     write_files(contents)
+    _set_aside_stale_results(Path(folder), kept=[*contents, *dataset.tables])
     _remove_stale_figures(Path(folder, "figures"), contents)
     return Path(folder, "report.html")
+
+
+def _set_aside_stale_results(folder: Path, kept: Collection[Path]) -> None:
+    """Moves the other command's results to a new subfolder: the user may have edited them since."""
+    marks = {folder / name: mark for name, mark in _RESULT_MARKS.items()}
+    stale = [
+        path
+        for path, mark in marks.items()
+        if path.is_file()
+        and not any(other.exists() and path.samefile(other) for other in kept)
+        and re.search(mark, path.read_bytes())
+    ]
+    if stale:
+        names = (folder / f"earlier-{number}" for number in itertools.count(1))
+        earlier = next(name for name in names if not os.path.lexists(name))
+        earlier.mkdir()
+        for path in stale:
+            path.rename(earlier / path.name)
+        _log.warning("Moved an earlier run's %s to %s", ", ".join(path.name for path in stale), earlier)
 
 
 def _remove_stale_figures(figures: Path, fresh: Collection[Path]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxpool.errors import require
+
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
@@ -37,9 +39,14 @@ class Examples:
         rate: float = 1.0,
         seed: int = 0,
     ) -> "Examples":
-        """Independent, unaugmented clips."""
-        count = len(labels)
-        classes = int(np.max(labels)) + 1
+        """Independent, unaugmented clips. Every label from 0 to the largest must occur."""
+        found = np.unique(labels)
+        count, classes = len(labels), len(found)
+        require(
+            count and np.array_equal(found, np.arange(classes)),
+            f"The labels must count from 0 with none left out, but are {found}. "
+            "Renumber them with `np.unique(labels, return_inverse=True)[1]`.",
+        )
         return cls(inputs, np.asarray(labels), np.arange(count), np.zeros(count, bool), classes, rate, seed)
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Raven and Audacity tables, as events and as data sets."""
 
+import os
 from types import SimpleNamespace
 from unittest import mock
 
@@ -56,6 +57,12 @@ def rows(dataset):
         RAVEN,
         RAVEN.replace(".", ","),
         RAVEN.replace("Annotation", "Call type"),
+        RAVEN.replace("Annotation", "Species (code)"),
+        RAVEN.replace("Annotation", "Notes"),
+        RAVEN.replace("Annotation", "Call type").replace("Low Freq (Hz)", "Notes"),
+        RAVEN.replace("Annotation", "Call type")
+        .replace("Low Freq (Hz)", "Peak Time Relative")
+        .replace("0.0", "0.25"),
         "path,start,end,label,probability\na.wav,1.5,2.5,owl,0.9\na.wav,6,7.25,red fox,0.8\n",
     ],
 )
@@ -74,6 +81,8 @@ def test_tables_with_no_events_or_no_labels(write):
     [
         (AUDACITY + "8\t9\t\n", "line 3: the label is empty"),
         (AUDACITY + "9\t8\towl\n", "line 3: an event needs an end, no earlier than its start"),
+        (RAVEN.replace("Annotation", "Notes").replace("owl", ""), "may be in 'Notes'.*--label_column=none"),
+        (RAVEN.replace("Annotation", "Kind (code)").replace("View", "Sure"), "may be in 'Sure' or 'Kind"),
         (SEQUENCE, "events in 2 recordings"),
         (SEQUENCE.replace("File Offset", "Delta Time"), "add the measurement `File Offset"),
     ],
@@ -149,3 +158,11 @@ def test_detect_parses_its_table_once_and_tells_namesakes_apart(write, monkeypat
         marked = detect._marked_events([FileClip(f"moved/site{n}/a.wav") for n in range(6)], [])
     assert list(marked.values()) == [*([Event(n, 9, "owl")] for n in range(5)), []]
     assert parse.call_count == 1
+
+
+def test_a_folder_is_listed_once_however_many_tables_name_its_files(write, tmp_path):
+    for n in range(5):
+        write(f"{n}.txt", SEQUENCE.replace("dawn", str(n)).replace("dusk", str(n)), f"{n}.wav")
+    with mock.patch.object(os, "listdir", wraps=os.listdir) as listdir:
+        assert len(set(load_dataset(tmp_path).groups)) == 5
+    assert listdir.call_args_list.count(mock.call(tmp_path)) == 1

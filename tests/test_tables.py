@@ -7,6 +7,7 @@ import pytest
 
 from jaxpool.data.load import load_dataset
 from jaxpool.errors import JaxpoolError
+from jaxpool.examples import Examples
 
 CLEAN = """path,label,fold,start,end
 audio/a.wav,007,1,0.5,1.25
@@ -128,14 +129,44 @@ def test_paths_and_labels_need_no_header(load):
     assert load("a.wav\tstop\nb.wav\tlabel\n").labels == ("stop", "label")
 
 
-def test_a_duration_gives_the_end(load):
-    (clip,) = load("path,label,start,duration\na.wav,dog,2,0.5").clips
-    assert (clip.start, clip.end) == (2, 2.5)
+@pytest.mark.parametrize(
+    ("header", "columns", "span"),
+    [
+        ("start,duration", {}, (2, 5)),
+        ("offset,duration", {}, (2, 5)),
+        ("start (s),length (s)", {}, (2, 5)),
+        ("start,finish", {}, (2, 3)),
+        ("offset,end", {}, (2, 3)),
+        ("onset,offset", {}, (2, 3)),
+        ("start,gain", {}, (2, None)),
+        ("gain,end", {}, (None, 3)),
+        ("length,duration", {}, (None, None)),
+        ("start_year,duration_ms", {}, (None, None)),
+        ("offset,duration", {"start": "none"}, (None, None)),
+        ("start_ms,end_ms", {"start": "none"}, (None, None)),
+        ("start,length", {"end": "none"}, (2, None)),
+        ("offset,gain", {"start": "offset"}, (2, None)),
+        ("gain,offset", {"end": "offset"}, (None, 3)),
+        ("from,to", {"start": "from", "end": "to"}, (2, 3)),
+    ],
+)
+def test_times_are_read_as_their_headers_say(header, columns, span, load):
+    (clip,) = load(f"path,label,{header}\na.wav,dog,2,3", columns=columns).clips
+    assert (clip.start, clip.end) == span
 
 
-def test_times_in_another_unit_are_not_passed_over_in_silence(load, caplog):
-    load("path,label,start_ms,end_ms\na.wav,dog,2000,2500")
-    assert "Files are read whole. If 'start_ms'" in caplog.text
+@pytest.mark.parametrize(
+    ("header", "role"),
+    [
+        ("start_ms,end_ms", "start"),
+        ("offset,gain", "start"),
+        ("from,to", "start"),
+        ("start,length (ms)", "end"),
+    ],
+)
+def test_what_may_be_times_is_not_passed_over(header, role, load):
+    with pytest.raises(JaxpoolError, match=f"may mark parts of the files.* --{role}_column=none"):
+        load(f"path,label,{header}\na.wav,dog,2000,2500")
 
 
 def test_labels_that_differ_in_case_or_spacing_are_one_class(load, caplog):
@@ -183,3 +214,9 @@ def test_taking_rows_renumbers_the_folds(load):
     dataset = load(CLEAN).take([3, 0])
     assert dataset.labels == ("café/restaurant", "007")
     assert folds_of(dataset) == [("1", [0], [1]), ("10", [1], [0])]
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 1, 2], [0, 2], [-1, 0], []])
+def test_examples_need_every_class(labels):
+    with pytest.raises(JaxpoolError, match="count from 0 with none left out"):
+        Examples.of([[0.0]] * len(labels), labels)

@@ -14,7 +14,7 @@ from jaxpool.data.audio import audio_seconds, blame
 from jaxpool.data.clips import FileClip
 from jaxpool.data.dataset import Dataset
 from jaxpool.data.decoders import read_head
-from jaxpool.data.names import first_names, locate, plain
+from jaxpool.data.names import first_names, locator, plain
 from jaxpool.data.scan import some
 from jaxpool.errors import JaxpoolError, require
 
@@ -40,15 +40,13 @@ def read_annotations(
     tables: Sequence[Path], recordings: Sequence[Path], columns: Mapping[str, str]
 ) -> dict[Path, list[Event]]:
     """The events of each recording that one of the `tables` is about."""
-    by_stem: dict[str, list[Path]] = {}
-    for recording in recordings:
-        by_stem.setdefault(plain(recording.stem), []).append(recording)
+    index = _Recordings(recordings)
     found: dict[Path, set[Event]] = {}
     for path in tables:
         with blame(path):
             table = read_any_table(path, columns)
             for written, events in (events_by_file(table) or ({} if table.has("path") else {"": []})).items():
-                found.setdefault(_recording_of(path, written, by_stem), set()).update(events)
+                found.setdefault(index.find(path, written), set()).update(events)
     return {recording: sorted(events) for recording, events in found.items()}
 
 
@@ -69,25 +67,38 @@ def cut_annotated(events: Mapping[Path, Sequence[Event]], tables: Sequence[Path]
     return Dataset(clips, labels, tuple(first_names(clip.path for clip in clips)), None, tuple(tables))
 
 
-def _recording_of(table: Path, written: str, by_stem: Mapping[str, list[Path]]) -> Path:
-    """The file that the table names, or else the one that it is named after, or else the only one."""
-    if written and os.path.isfile(named := locate(table.parent, [written])[0]):
-        return named
-    if written:
-        stems = [PureWindowsPath(written).stem]
-    else:  # `dawn.Table.1.selections.txt` or `dawn_labels.txt`: the longest beginning that fits.
-        stems = [table.name[: cut.start()] for cut in re.finditer(r"[\W_]", table.name)][::-1]
-    matches = next((by_stem[stem] for stem in map(plain, stems) if stem in by_stem), [])
-    if not matches and not written and len(by_stem) == 1 and not re.search(r"\d", table.name.split(".")[0]):
-        (matches,) = by_stem.values()  # A numbered table is more likely one of a series, without its audio.
-    matches = [path for path in matches if path.parent == table.parent] or matches
-    require(len(matches) < 2, f"it could be about any of {some(matches)}; keep just one beside it")
-    require(
-        matches,
-        f"its recording, {written or table.name.split('.')[0] + '.*'}, was not found; put it beside the table"
-        + ("" if written else ", and name the table after it"),
-    )
-    return matches[0]
+class _Recordings:
+    """Finds the recording that a table is about, in a time that does not depend on how many there are."""
+
+    def __init__(self, recordings: Sequence[Path]) -> None:
+        self._locate = locator()
+        self._by_stem: dict[str, list[Path]] = {}
+        self._beside: dict[tuple[Path, str], list[Path]] = {}
+        for path in recordings:
+            self._by_stem.setdefault(plain(path.stem), []).append(path)
+            self._beside.setdefault((path.parent, plain(path.stem)), []).append(path)
+
+    def find(self, table: Path, written: str) -> Path:
+        """The file that the table names, or else the one that it is named after, or else the only one."""
+        if written and os.path.isfile(named := self._locate(table.parent, written)):
+            return named
+        if written:
+            stems = [PureWindowsPath(written).stem]
+        else:  # `dawn.Table.1.selections.txt` or `dawn_labels.txt`: the longest beginning that fits.
+            stems = [table.name[: cut.start()] for cut in re.finditer(r"[\W_]", table.name)][::-1]
+        stem = next((stem for stem in map(plain, stems) if stem in self._by_stem), "")
+        matches = self._beside.get((table.parent, stem)) or self._by_stem.get(stem, [])
+        numbered = re.search(r"\d", table.name.split(".")[0])  # Likely one of a series, without its audio.
+        if not matches and not written and len(self._by_stem) == 1 and not numbered:
+            (matches,) = self._by_stem.values()
+            matches = [path for path in matches if path.parent == table.parent] or matches
+        require(len(matches) < 2, f"it could be about any of {some(matches)}; keep just one beside it")
+        require(
+            matches,
+            f"its recording, {written or table.name.split('.')[0] + '.*'}, was not found; "
+            "put it beside the table" + ("" if written else ", and name the table after it"),
+        )
+        return matches[0]
 
 
 def _widen_point(event: Event) -> Event:

@@ -9,15 +9,18 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from jaxpool.data.audio import PathLike, blame
-from jaxpool.data.listed import read_spans
+from jaxpool.data.listed import read_spans, time_columns
 from jaxpool.data.names import plain, tidy, unify_labels
-from jaxpool.data.table import Table, header_key, parse_table, read_text
+from jaxpool.data.table import Table, parse_table, read_text
 from jaxpool.errors import JaxpoolError, require
 
 UNNAMED = "event"
 AUDACITY_ROW = re.compile(r"\s*\d+([.,]\d+)? *\t *\d+([.,]\d+)? *(\t|\r|\n|$)")
-# Raven's own columns. Its measurements, but for a few, carry a unit in brackets.
-_RAVEN_COLUMN = re.compile(r"selection|view|channel|(begin|end) .*|.*\(.*\)|notes?|comments?|", re.IGNORECASE)
+# Raven's own columns, and measurements that give their unit.
+_UNITS = r"m?s|k?Hz(/m?s)?|dB.*|U|bits|samples|frames|%"
+_RAVEN_COLUMN = re.compile(rf"selection|view|channel|(begin|end) .*|.*\(({_UNITS})\)|", re.IGNORECASE)
+_NOTES = re.compile(r"notes?|comments?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,](\d+))?([eE][-+]?\d+)?")
 
 
 class Event(NamedTuple):
@@ -81,7 +84,9 @@ def read_any_table(path: Path, columns: Mapping[str, str]) -> Table:
         for number, line in enumerate(io.StringIO(text, newline=""), 1)
         if line.strip() and not line.startswith("\\")  # A backslash begins a label's range of frequencies.
     ]
-    return Table(("start", "end", "label"), rows, "\t")
+    # Its own three columns have no headers to be named by, but may be ignored.
+    kept = {role: name for role, name in columns.items() if role in ("group", "fold") or name == "none"}
+    return Table(("start", "end", "label"), rows, "\t", kept)
 
 
 def marks_events(table: Table) -> bool:
@@ -114,22 +119,40 @@ def events_by_file(table: Table) -> dict[str, list[Event]]:
     return {file: sorted(events) for file, events in found.items()}
 
 
+def label_column(table: Table) -> int | None:
+    """The label column, or else the one column that the user added, or else the notes."""
+    if "label" in table.columns or any(table.cells("label")):
+        return table.find("label")
+    roles = ("path", "fold", "duration", "offset", *time_columns(table), *table.columns)
+    taken = {table.find(role) for role in roles if role}
+    used = [
+        column
+        for column, name in enumerate(table.header)
+        if column not in taken
+        and not _RAVEN_COLUMN.fullmatch(name)
+        and _holds_names([cells[column] for _, cells in table.rows if cells[column]])
+    ]
+    added = [column for column in used if not _NOTES.fullmatch(table.header[column])]
+    if found := added or used:
+        require(
+            len(found) == 1 and (added or all(cells[found[0]] for _, cells in table.rows)),
+            f"its labels may be in {' or '.join(repr(table.header[column]) for column in found)}; name their "
+            "column with --label_column, or say --label_column=none if all events are alike",
+        )
+    return found[0] if found else None
+
+
 def _labels(table: Table) -> list[str]:
-    """The label column, or else the one column that the user added. With neither, all events are alike."""
-    if "label" not in table.columns and not any(table.cells("label")):
-        times = {table.find(role) for role in ("path", "start", "end", "duration", "offset")}
-        added = [
-            name
-            for column, name in enumerate(table.header)
-            if column not in times
-            and not _RAVEN_COLUMN.fullmatch(name)
-            and any(table.cells(header_key(name)))
-        ]
-        if not added:
-            return [UNNAMED] * len(table.rows)
-        if len(added) == 1:
-            table = dataclasses.replace(table, columns={"label": added[0]})
-    return table.filled("label")
+    """With no column of labels, all events are alike."""
+    if (column := label_column(table)) is None:
+        return [UNNAMED] * len(table.rows)
+    return dataclasses.replace(table, columns={"label": table.header[column]}).filled("label")
+
+
+def _holds_names(cells: Sequence[str]) -> bool:
+    """Codes such as `7` and `1.2` may be names, but numbers with more decimals are measurements."""
+    numbers = [number for cell in cells if (number := _NUMBER.fullmatch(cell))]
+    return bool(cells) and (len(numbers) < len(cells) or all(len(number[1] or "") < 2 for number in numbers))
 
 
 def _of_one_recording(candidates: Sequence[list[Event]]) -> list[Event]:

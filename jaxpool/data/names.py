@@ -6,7 +6,7 @@ import itertools
 import logging
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jaxpool.errors import JaxpoolError
@@ -71,10 +71,10 @@ def first_names(paths: Iterable[Path]) -> list[str]:
     return [lookup(os.fspath(path)) for path in paths]
 
 
-def locate(folder: Path, written: Sequence[str]) -> list[Path]:
-    """The files that a table in `folder` names, perhaps with another system's slashes, accents or case.
+def locator() -> Callable[[Path, str], Path]:
+    """Finds a file that a table in some folder names, perhaps with another system's slashes, accents or case.
 
-    A path that matches nothing is returned as it stands, for its reader to report.
+    It lists each folder once. A path that matches nothing is returned as it stands, for its reader to report.
     """
 
     @functools.cache
@@ -93,11 +93,11 @@ def locate(folder: Path, written: Sequence[str]) -> list[Path]:
         return found
 
     @functools.cache
-    def find(path: str) -> Path:
+    def find(folder: Path, path: str) -> Path:
         above, name = os.path.split(path)
         if not name:
             return folder / above
-        parent = find(above)
+        parent = find(folder, above)
         if name == ".." and parent.name not in ("", "..") and not os.path.islink(parent):
             return parent.parent
         if name not in listing(parent):
@@ -106,4 +106,4 @@ def locate(folder: Path, written: Sequence[str]) -> list[Path]:
             name = matches[0] if len(matches) == 1 else name
         return parent / name
 
-    return [find(path.replace("\\", "/")) for path in written]
+    return lambda folder, written: find(folder, written.replace("\\", "/"))

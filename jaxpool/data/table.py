@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import re
@@ -179,6 +180,7 @@ def parse_table(text: str, columns: Mapping[str, str]) -> Table:
     return Table(header, list(_fit_rows(split_rows(body, delimiter), header)), delimiter, columns)
 
 
+@functools.lru_cache(maxsize=4096)
 def header_key(name: str) -> str:
     """`Begin Time (s)` and `begin_time` both give `begintime`."""
     return _NOT_A_WORD.sub("", plain(_SECONDS_UNIT.sub("", unicodedata.normalize("NFKC", name)))) or name

@@ -33,6 +33,7 @@ def write(tmp_path):
     """Writes a table, and ten seconds of audio under each further name."""
 
     def write(name, text, *recordings):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         for recording in recordings:
             soundfile.write(tmp_path / recording, np.zeros(80_000), 8000)
         (tmp_path / name).write_bytes(text.encode())
@@ -166,3 +167,104 @@ def test_a_folder_is_listed_once_however_many_tables_name_its_files(write, tmp_p
     with mock.patch.object(os, "listdir", wraps=os.listdir) as listdir:
         assert len(set(load_dataset(tmp_path).groups)) == 5
     assert listdir.call_args_list.count(mock.call(tmp_path)) == 1
+
+
+PLAIN = "Selection\tBegin Time (s)\tEnd Time (s)\n1\t1\t2\n"
+
+
+@pytest.fixture
+def load(write, tmp_path):
+    """Loads a recording in each of these folders, with its table or else one that has no labels."""
+
+    def load(folders, tables=(), **options):
+        for n, folder in enumerate(folders.split()):
+            write(f"{folder}/{n}.txt", tables[n] if n < len(tables) else PLAIN, f"{folder}/{n}.wav")
+        return load_dataset(tmp_path, **options)
+
+    return load
+
+
+def by_recording(dataset, values):
+    """The one value that all the clips of each recording share."""
+    return [
+        value for _, value in sorted({(c.path.name, v) for c, v in zip(dataset.clips, values, strict=True)})
+    ]
+
+
+def held_out(dataset):
+    return [{dataset.clips[row].path.stem for row in fold.test} for fold in dataset.folds]
+
+
+@pytest.mark.parametrize(
+    ("folders", "options", "labels"),
+    [
+        ("owl fox", {}, "owl fox"),
+        ("zip/owl zip/fox/north", {}, "owl fox"),
+        ("train/owl train/fox test/fox", {}, "owl fox fox"),
+        ("owl owl", {}, "event event"),
+        ("train test", {}, "event event"),
+        ("site1 Site_B 2024-05-01", {}, "event event event"),
+        ("north south", {"group_by": "subfolder"}, "event event"),
+        ("north south", {"columns": {"label": "none"}}, "event event"),
+    ],
+)
+def test_class_folders_label_events_that_have_no_label(folders, options, labels, load):
+    found = sorted(rows(load(folders, **options)))
+    assert [label for *_, label in found if label != "background"] == labels.split()
+
+
+def test_background_in_class_folders_is_grouped_with_its_site(load):
+    dataset = load("owl/north owl/south fox/north", group_by="subfolder")
+    assert dataset.classes == ("background", "fox", "owl")
+    assert by_recording(dataset, dataset.groups) == ["north", "south", "north"]
+
+
+def test_annotated_sides_are_a_split(load):
+    assert held_out(load("train test val", [RAVEN] * 3)) == [{"1"}]
+    assert load("", columns={"fold": "none"}).folds is None
+
+
+def with_columns(header, *rows):
+    return [f"Selection\tBegin Time (s)\tEnd Time (s)\t{header}\n1\t1\t2\t{row}\n" for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"), [("Group\tFold", {}), ("Site\tPart", {"group": "site", "fold": "part"})]
+)
+def test_annotations_give_groups_and_folds(header, columns, load):
+    dataset = load(
+        ". . .", with_columns(f"Species\t{header}", "owl\tA\t1", "fox\ta\t1", "owl\tB\t2"), columns=columns
+    )
+    assert by_recording(dataset, dataset.groups) == ["A", "A", "B"]
+    assert held_out(dataset) == [{"0", "1"}, {"2"}]
+
+
+@pytest.mark.parametrize(
+    ("folders", "tables", "columns", "message"),
+    [
+        ("owl site1", [], {}, "owl may be classes, unlike site1"),
+        ("north south", [RAVEN], {}, "1.wav have no labels, but others have"),
+        ("train test extra", [], {}, "extra: recordings beside"),
+        (". .", [], {"group": "site"}, "--group_column=site names no column"),
+        (". .", [AUDACITY] * 2, {"fold": "part"}, "--fold_column=part names no column"),
+        (". .", with_columns("Fold", "1\n2\t3\t4\t2", "2"), {}, "0.wav: in several folds"),
+    ],
+)
+def test_unclear_labels_groups_and_folds_are_refused(folders, tables, columns, message, load):
+    with pytest.raises(JaxpoolError, match=message):
+        load(folders, tables, columns=columns)
+
+
+@pytest.mark.parametrize("stray", ["owl/0_2.txt", "owl/1.txt"])
+def test_a_table_without_its_recording_takes_no_other(stray, write, load):
+    write(stray, PLAIN)
+    with pytest.raises(JaxpoolError, match="was not found"):
+        load("owl fox")
+
+
+def test_two_tables_of_one_recording_leave_no_false_background(write, tmp_path, monkeypatch):
+    write("dawn.txt", AUDACITY, "dawn.wav")
+    write("more.txt", with_columns("Begin Path\tSpecies", f"{tmp_path}/dawn.wav\tbat")[0])
+    monkeypatch.chdir(tmp_path)
+    background = [row for row in rows(load_dataset(".")) if row[3] == "background"]
+    assert all(end < 6 or start > 7.25 for _, start, end, _ in background)

@@ -95,7 +95,7 @@ def marks_events(table: Table) -> bool:
     return is_raven or (table.has("start") and table.has("end") and not table.has("path"))
 
 
-def events_by_file(table: Table) -> dict[str, list[Event]]:
+def events_by_file(table: Table, unnamed: str = UNNAMED) -> dict[str, list[Event]]:
     """The events under each file's name as the table writes it, or under "" if it names none."""
     table.filled("start")
     spans = read_spans(table)
@@ -109,7 +109,7 @@ def events_by_file(table: Table) -> dict[str, list[Event]]:
     offsets = table.seconds("fileoffset", "start")[0] if table.has("path") else [None] * len(spans)
     found: dict[str, set[Event]] = {}  # Raven repeats a selection for each view and channel.
     for (line, _), file, (start, end), offset, label in zip(
-        table.rows, files, spans, offsets, _labels(table), strict=True
+        table.rows, files, spans, offsets, _labels(table, unnamed), strict=True
     ):
         if start is None or end is None or end < start:
             raise JaxpoolError(f"line {line}: an event needs an end, no earlier than its start")
@@ -142,10 +142,10 @@ def label_column(table: Table) -> int | None:
     return found[0] if found else None
 
 
-def _labels(table: Table) -> list[str]:
+def _labels(table: Table, unnamed: str) -> list[str]:
     """With no column of labels, all events are alike."""
     if (column := label_column(table)) is None:
-        return [UNNAMED] * len(table.rows)
+        return [unnamed] * len(table.rows)
     return dataclasses.replace(table, columns={"label": table.header[column]}).filled("label")
 
 

@@ -10,16 +10,19 @@ from jaxpool.data.names import plain, shared_length
 from jaxpool.data.scan import some
 from jaxpool.errors import JaxpoolError, require
 
+BY_SUBFOLDER = ("subfolder", "subfolders", "folder")
 
-def group_names(paths: Sequence[Path], labels: Sequence[str], group_by: str) -> list[str]:
+
+def group_names(paths: Sequence[Path], labels: Sequence[str], group_by: str, background: str) -> list[str]:
     """The site, recorder or speaker of each file.
 
     Args:
       group_by: "subfolder" for the first folder, below those that all share, that is neither the class nor a
         side of the split; or a regular expression whose parentheses, or whole match, pick from the name.
+      background: the label of the gaps in annotated recordings, which may lie in any class's folder.
     """
-    if group_by in ("subfolder", "subfolders", "folder"):
-        names = _subfolders(paths, labels)
+    if group_by in BY_SUBFOLDER:
+        names = _subfolders(paths, labels, background)
         fault = "are in no subfolder but their class's; move each into one, as in dog/site1/"
     else:
         names = _matches(paths, group_by)
@@ -32,14 +35,16 @@ def group_names(paths: Sequence[Path], labels: Sequence[str], group_by: str) -> 
     return names
 
 
-def _subfolders(paths: Sequence[Path], labels: Sequence[str]) -> list[str]:
+def _subfolders(paths: Sequence[Path], labels: Sequence[str], background: str) -> list[str]:
     folders = [path.parts[:-1] for path in paths]
     shared = shared_length(set(folders))
+    classes = set(map(plain, set(labels)))
 
     @functools.cache
     def first(parts: tuple[str, ...], label: str) -> str:
         below = [part for part in parts[shared:] if plain(part) not in SIDES]
-        own = next((part for part in below if plain(part) == plain(label)), None)
+        names = classes if label == background else {plain(label)}
+        own = next((part for part in below if plain(part) in names), None)
         if own is not None:
             below.remove(own)
         return below[0] if below else ""

@@ -11,7 +11,7 @@ from jaxpool.data.annotations import marks_events, read_any_table
 from jaxpool.data.audio import PathLike, blame
 from jaxpool.data.dataset import Dataset
 from jaxpool.data.folders import read_class_folders
-from jaxpool.data.grouping import group_names
+from jaxpool.data.grouping import BY_SUBFOLDER, group_names
 from jaxpool.data.listed import join_groups, read_listed
 from jaxpool.data.names import unify_labels
 from jaxpool.data.scan import list_files, names_recording, select_recordings, some
@@ -41,13 +41,16 @@ def load_dataset(
     columns = {role: name for role, name in (columns or {}).items() if name}
     if path.name in ("meta.txt", "meta.csv") and published.dcase_training_lists(path.parent) and not columns:
         path = path.parent
-    dataset = (_read_folder if path.is_dir() else _read_table)(path, columns, background)
+    if path.is_dir():
+        dataset = _read_folder(path, columns, background, group_by in BY_SUBFOLDER)
+    else:
+        dataset = _read_table(path, columns, background)
     with blame(path):
         labels = unify_labels(dataset.labels)
     groups = dataset.groups
     if group_by:
         files = [clip.path for clip in dataset.clips if clip.path]
-        groups = join_groups(group_names(files, labels, group_by), groups)
+        groups = join_groups(group_names(files, labels, group_by, background), groups)
     return dataclasses.replace(dataset, labels=labels, groups=groups)
 
 
@@ -62,10 +65,10 @@ def _read_table(path: Path, columns: Mapping[str, str], background: str) -> Data
             return read_listed(published.as_plain_table(table, path), path)
         beside = sorted(file for file in path.parent.iterdir() if names_recording(file.name))
     beside = [file for file in beside if not file.name.startswith(".")]
-    return annotated.cut_annotated(annotated.read_annotations([path], beside, columns), [path], background)
+    return annotated.read_annotated([path], beside, columns, background)
 
 
-def _read_folder(folder: Path, columns: Mapping[str, str], background: str) -> Dataset:
+def _read_folder(folder: Path, columns: Mapping[str, str], background: str, by_subfolder: bool) -> Dataset:
     for table in (folder / name for name in published.PUBLISHED_TABLES):
         if os.path.isfile(table):
             return _read_table(table, columns, background)
@@ -80,13 +83,12 @@ def _read_folder(folder: Path, columns: Mapping[str, str], background: str) -> D
     tables = annotated.find_annotations(files)
     # A few tables among class folders are someone's notes.
     if tables and (len(tops) < 2 or 2 * len(tables) >= len(recordings)):
-        events = annotated.read_annotations(tables, recordings, columns)
-        marked = set(map(os.path.realpath, events))
-        if unmarked := [path for path in recordings if os.path.realpath(path) not in marked]:
-            _log.warning("Left out recordings that have no table of events: %s", some(unmarked))
-        return annotated.cut_annotated(events, tables, background)
+        return annotated.read_annotated(
+            tables, recordings, columns, background, folder=folder, by_subfolder=by_subfolder
+        )
     if len(tops) == 1 and all(len(path.parts) > depth + 2 for path in recordings):
-        return _read_folder(folder / tops.pop(), columns, background)  # An archive's own top folder.
+        # An archive's own top folder.
+        return _read_folder(folder / tops.pop(), columns, background, by_subfolder)
     require(not columns, no_columns)
     if len(tops) < 2:
         lists = [path for path in files if path.suffix.lower() in (".csv", ".tsv")]

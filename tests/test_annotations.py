@@ -268,3 +268,13 @@ def test_two_tables_of_one_recording_leave_no_false_background(write, tmp_path, 
     monkeypatch.chdir(tmp_path)
     background = [row for row in rows(load_dataset(".")) if row[3] == "background"]
     assert all(end < 6 or start > 7.25 for _, start, end, _ in background)
+
+
+def test_namesakes_in_one_table_do_not_share_a_recording(write):
+    with pytest.raises(JaxpoolError, match=r"names dawn\.wav in several folders"):
+        load_dataset(write("all.txt", SEQUENCE.replace("field\\dusk", "wood\\dawn"), "dawn.wav"))
+
+
+def test_a_list_made_from_a_raven_table_is_timed_within_each_file(write):
+    listed = write("all.txt", SEQUENCE.replace("Selection", "Row").replace("C:\\field\\", ""))
+    assert rows(load_dataset(listed)) == [("dawn.wav", *EVENTS[0]), ("dusk.wav", *EVENTS[1])]

@@ -84,6 +84,7 @@ def test_the_current_folder_can_be_the_data(make, monkeypatch):
         (["cat/1.wav", "dog/1.wav", "stray.wav"], "stray.wav: in no class folder"),
         (["audio/1.wav", "labels.csv"], "two or more class folders.*perhaps .*labels.csv"),
         (["train/dog/1.wav", "test/1.wav"], "test/1.wav: in no class folder"),
+        (["fold1/dog/1.wav", "fold2/dog/2.wav"], "folds, not classes"),
         (["train/1.wav", "test/1.wav"], "in no class folder"),
         (["train/dog/1.wav", "test/dog/2.wav", "extra/3.wav"], "extra: recordings beside"),
     ],

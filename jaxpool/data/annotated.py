@@ -26,7 +26,7 @@ from jaxpool.data.decoders import read_head
 from jaxpool.data.folders import are_classes, are_sides
 from jaxpool.data.folds import named_folds, names_sides
 from jaxpool.data.listed import join_groups
-from jaxpool.data.names import locator, plain, shared_length
+from jaxpool.data.names import first_names, locator, plain, shared_length
 from jaxpool.data.scan import some
 from jaxpool.errors import JaxpoolError, require
 
@@ -97,11 +97,11 @@ def read_annotated(
         for one, name in zip(marked, names, strict=True)
     }
     clips, labels = zip(*_cut(events, background), strict=True)
-    pairs = [(name, os.fspath(one.path)) for one in marked for name in sorted(one.groups) or [""]]
+    pairs = [(name, one.path) for one in marked for name in sorted(one.groups) or [""]]
     titles, files = zip(*pairs, strict=True)
-    group = dict(zip(files, join_groups(titles, files), strict=True))
+    group = dict(zip(files, join_groups(titles, first_names(files)), strict=True))
     fold = dict(zip(events, folds or [""] * len(marked), strict=True))
-    groups = tuple(group[os.fspath(clip.path)] for clip in clips)
+    groups = tuple(group[clip.path] for clip in clips)
     return Dataset(clips, labels, groups, named_folds([fold[clip.path] for clip in clips]), tuple(tables))
 
 
@@ -115,9 +115,14 @@ def _read_tables(
             table = read_any_table(path, columns)
             by_file = events_by_file(table, unnamed="") or ({} if table.has("path") else {"": []})
             marked = {}
+            origins: dict[Path, str] = {}
             for written, events in by_file.items():
-                recording = index.find(path, written)
-                marked[written] = found.setdefault(os.path.realpath(recording), _Marked(recording, path))
+                recording, origin = index.find(path, written), plain(PureWindowsPath(written).parent.name)
+                require(
+                    not origin or origins.setdefault(recording, origin) == origin,
+                    f"it names {recording.name} in several folders, but only one is here; correct its paths",
+                )
+                marked[written] = found.setdefault(os.path.abspath(recording), _Marked(recording, path))
                 marked[written].events.update(events)
             if not table.rows:
                 continue

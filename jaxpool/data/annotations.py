@@ -106,15 +106,12 @@ def events_by_file(table: Table, unnamed: str = UNNAMED) -> dict[str, list[Event
         table.has("fileoffset") or not in_sequence,
         "its times run across several files; in Raven, add the measurement `File Offset (s)` and save again",
     )
-    offsets = table.seconds("fileoffset", "start")[0] if table.has("path") else [None] * len(spans)
     found: dict[str, set[Event]] = {}  # Raven repeats a selection for each view and channel.
-    for (line, _), file, (start, end), offset, label in zip(
-        table.rows, files, spans, offsets, _labels(table, unnamed), strict=True
+    for (line, _), file, (start, end), label in zip(
+        table.rows, files, spans, _labels(table, unnamed), strict=True
     ):
         if start is None or end is None or end < start:
             raise JaxpoolError(f"line {line}: an event needs an end, no earlier than its start")
-        if offset is not None:
-            start, end = offset, round(offset + end - start, 9)
         found.setdefault(file, set()).add(Event(start, end, tidy(label)))
     return {file: sorted(events) for file, events in found.items()}
 

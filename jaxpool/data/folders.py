@@ -14,6 +14,7 @@ from jaxpool.errors import require
 
 _ESC_FILE = re.compile(r"([1-5])-(\d+)-[A-Z](-\d+)?\.\w+")  # Fold, source recording, take.
 _ESC_CLASS_NUMBER = re.compile(r"^\d{3} - ")
+_FOLD = re.compile(r"fold[\W_]*\d+", re.IGNORECASE)
 _PLACE_OR_DATE = re.compile(
     r"(site|station|location|plot|recorder|deployment)([\W_\d].*|[a-z]?)|(day|night|session|fold)[\W_]*\d+"
     r"|(19|20)\d\d([-_.]?\d\d)?|.*(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d.*|\d\d?[-_.]\d\d?[-_.](19|20)\d\d",
@@ -33,6 +34,10 @@ def read_class_folders(folder: Path, recordings: Sequence[Path]) -> Dataset:
     tops = [path.parts[depth] for path in recordings]
     if are_sides(tops):
         return Dataset(clips, _labels_within_sides(recordings, depth + 1), groups, named_folds(tops))
+    require(
+        not all(_FOLD.fullmatch(top) for top in tops),
+        "its folders are folds, not classes; give --data a table with the columns path, label and fold",
+    )
     esc = [match for path in recordings if (match := _ESC_FILE.fullmatch(path.name))]
     if len(esc) < len(recordings):
         return Dataset(clips, tuple(tops), groups)

@@ -58,7 +58,13 @@ def read_spans(table: Table) -> list[tuple[float | None, float | None]]:
         _refuse_unread_times(table, "end" if start else "start")
     spans = list(zip(*table.seconds(start or "start", end or "end"), strict=True))
     if end in _LENGTHS:
-        return [(first, None if length is None else (first or 0) + length) for first, length in spans]
+        spans = [(first, None if length is None else (first or 0) + length) for first, length in spans]
+    if start and table.has("path") and table.has("fileoffset"):
+        # Raven's other times run on through a sequence of files.
+        for row, offset in enumerate(table.seconds("fileoffset", start)[0]):
+            if offset is not None:
+                first, last = spans[row]
+                spans[row] = offset, None if last is None else round(offset + last - (first or 0), 9)
     return spans
 
 

@@ -18,6 +18,8 @@ setup(
         "flatbuffers>=24",
         "jax>=0.10,<0.12",
         "jinja2>=3.1",
+        # With the NumPy of Python 3.11, that version adds 0.4 s to every import of JAX.
+        "ml_dtypes!=0.7.0; python_version<'3.12'",
         "numpy>=2",
         "optax>=0.2.7",
         "pillow>=10",

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import dataclasses
+import gc
 import logging
 import os
 import shlex
@@ -49,6 +50,8 @@ def run(command: Command, arguments: Sequence[str]) -> NoReturn:
     # Idle BLAS threads would otherwise spin on the cores that XLA needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     _keep_freed_memory()
+    # Imports and tracing make many objects that all stay, so frequent collections would find nothing.
+    gc.set_threshold(100_000)
     logging.basicConfig(format="%(message)s")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

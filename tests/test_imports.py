@@ -7,8 +7,8 @@ ROOT = Path(__file__).parents[1]
 
 # A module imports only from its own layer and from those before it.
 LAYERS = [
-    "__init__ errors examples padded stage solver compact splits metrics files tables own_code threads",
-    "enrichment frontends encoders pooling classifiers networks",
+    "__init__ errors examples padded stage solver blocks compact splits metrics files tables own_code",
+    "threads enrichment frontends encoders pooling classifiers networks",
     "activity data inputs",
     "recipe description settings study config",
     "runtime",

@@ -94,7 +94,9 @@ class Codebook(CompactSource):
     def compact(self, clip: Padded) -> Compact:
         assert self.centres is not None, "Codebook must be fitted first"
         count = 1 if self.assignment == "hard" else min(self.neighbours, self.words)
-        ids, distances = nearest_words(clip.values, jnp.asarray(self.centres), count=count)
+        ids, distances = nearest_words(
+            clip.values, jnp.asarray(self.centres), count=count, length=clip.length
+        )
         soft = self.assignment == "soft"
         votes = jax.nn.softmax(-distances / (2 * self.sigma**2)) if soft else jnp.ones_like(distances)
         return segment_histograms(

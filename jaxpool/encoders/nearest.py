@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxpool.blocks import even_block, map_blocks
 from jaxpool.solver import lane_by_lane
 
 # Frames searched at once: their distances stay in the cache, and memory does not grow with the clip.
@@ -27,10 +28,14 @@ def _least(values: Array, count: int) -> tuple[Array, Array]:
     return jax.lax.scan(take, values, length=count)[1]
 
 
-def _search(frames: Array, table: Array, *, count: int) -> tuple[Array, Array]:
+def _search(frames: Array, table: Array, length: Array, *, count: int) -> tuple[Array, Array]:
     """For each frame x, the rows of `table` whose products with [x, 1] are least, and those products."""
 
-    def search_block(block: Array) -> tuple[Array, Array]:
+    size = even_block(len(frames), _BLOCK)
+    padded = jnp.pad(frames, ((0, -len(frames) % size), (0, 0)))
+
+    def search_block(first: ArrayLike) -> tuple[Array, Array]:
+        block = jax.lax.dynamic_slice_in_dim(padded, first, size)
         extended = jnp.pad(block, ((0, 0), (0, 1)), constant_values=1)
         scores = jnp.matmul(table, extended.T, precision="highest").reshape(-1, _GROUP, len(block))
         # The nearest `count` words lie in the nearest `count` groups.
@@ -40,19 +45,19 @@ def _search(frames: Array, table: Array, *, count: int) -> tuple[Array, Array]:
         chosen = jnp.take_along_axis(groups, places // _GROUP, axis=0, mode="promise_in_bounds")
         return (chosen * _GROUP + places % _GROUP).T, least.T
 
-    blocks = -(-len(frames) // _BLOCK)
-    stacked = jnp.pad(frames, ((0, -len(frames) % blocks), (0, 0))).reshape(blocks, -1, frames.shape[1])
-    ids, least = (part.reshape(-1, count)[: len(frames)] for part in jax.lax.map(search_block, stacked))
-    return ids, least
+    return map_blocks(search_block, rows=len(frames), block=size, length=length)
 
 
-def nearest_words(frames: Array, words: Array, *, count: int = 1) -> tuple[Array, Array]:
+def nearest_words(
+    frames: Array, words: Array, *, count: int = 1, length: ArrayLike | None = None
+) -> tuple[Array, Array]:
     """Finds each frame's nearest words by exhaustive search. No gradient flows through it.
 
     Args:
       frames: `[time, features]`.
       words: `[words, features]`.
       count: how many to find; at most the number of words.
+      length: where only padding follows, whose results mean nothing.
 
     Returns:
       The words' indices and their squared Euclidean distances, both `[time, count]`, nearest first.
@@ -65,7 +70,8 @@ def nearest_words(frames: Array, words: Array, *, count: int = 1) -> tuple[Array
     spare = -len(words) % _GROUP
     squares = jnp.pad(jnp.sum(words**2, axis=1), (0, spare), constant_values=1e37)
     table = jnp.column_stack([jnp.pad(-2 * words, ((0, spare), (0, 0))), squares])
-    ids, least = lane_by_lane(functools.partial(_search, count=count))(frames, table)
+    needed = jnp.asarray(len(frames) if length is None else length)
+    ids, least = lane_by_lane(functools.partial(_search, count=count))(frames, table, needed)
     return jnp.minimum(ids, len(words) - 1), jnp.maximum(least + jnp.sum(frames**2, 1, keepdims=True), 0)
 
 

@@ -69,5 +69,7 @@ class NMF(Stage):
 
     def __call__(self, clip: Padded) -> Padded:
         assert self.dictionary is not None, "NMF must be fitted first"
-        codes = nonnegative_codes(clip.values, self.dictionary, ridge=self.ridge, steps=self.steps)
+        codes = nonnegative_codes(
+            clip.values, self.dictionary, ridge=self.ridge, steps=self.steps, length=clip.length
+        )
         return Padded(codes, clip.length, clip.rate)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxpool.blocks import even_block, map_blocks
 from jaxpool.encoders.nmf_updates import label_weight
 from jaxpool.enrichment import unit_length
 
@@ -67,7 +68,14 @@ def _admm(gram: Array, penalty: float, steps: int) -> tuple[Array, Callable[[Arr
 
 
 @jax.default_matmul_precision("highest")
-def nonnegative_codes(frames: Array, dictionary: Array, *, ridge: ArrayLike = 0.01, steps: int = 10) -> Array:
+def nonnegative_codes(
+    frames: Array,
+    dictionary: Array,
+    *,
+    ridge: ArrayLike = 0.01,
+    steps: int = 10,
+    length: ArrayLike | None = None,
+) -> Array:
     """For each frame x, the codes a ≥ 0 that minimise ½‖x − a @ dictionary‖² + ½·ridge·‖a‖².
 
     Every frame takes the same number of steps, so its codes depend on no other frame. Zeros give zeros.
@@ -77,6 +85,7 @@ def nonnegative_codes(frames: Array, dictionary: Array, *, ridge: ArrayLike = 0.
       dictionary: `[atoms, features]`.
       ridge: makes the codes unique where there are more atoms than features.
       steps: steps of over-relaxed ADMM, each one `[time, atoms] @ [atoms, atoms]` product.
+      length: where only zeros follow, which are then not worked on.
 
     Returns:
       `[time, atoms]`.
@@ -85,16 +94,14 @@ def nonnegative_codes(frames: Array, dictionary: Array, *, ridge: ArrayLike = 0.
     inverse, solve = _admm(gram, _CODE_PENALTY, steps)
     projection = dictionary.T @ inverse
 
-    def encode(block: Array) -> Array:
-        unconstrained = block @ projection
+    block = even_block(len(frames), _BLOCK)
+    padded = jnp.pad(frames, ((0, -len(frames) % block), (0, 0)))
+
+    def encode(first: ArrayLike) -> Array:
+        unconstrained = jax.lax.dynamic_slice_in_dim(padded, first, block) @ projection
         return solve(unconstrained, unconstrained)
 
-    blocks = -(-len(frames) // _BLOCK)
-    if blocks == 1:
-        return encode(frames)
-    padded = jnp.pad(frames, ((0, -len(frames) % blocks), (0, 0)))
-    codes = jax.lax.map(encode, padded.reshape(blocks, -1, frames.shape[1]))
-    return codes.reshape(len(padded), -1)[: len(frames)]
+    return map_blocks(encode, rows=len(frames), block=block, length=len(frames) if length is None else length)
 
 
 def initial_dictionary(

@@ -22,7 +22,7 @@ def log_contrast(
     """Logarithms of pooled envelopes, each less a `share` of their mean in its group of bands.
 
     The mean is mostly the group's level, which tells of the microphone and the distance as much as of the
-    source. With a share of 1 this is the normalised scattering of Andén and Mallat (2014).
+    source. With a share of 1 this resembles the normalised scattering of Andén and Mallat (2014).
 
     Args:
       statistics: `[any * groups]`, not negative, with the group varying fastest.

@@ -6,7 +6,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxpool.blocks import even_block, map_blocks
 from jaxpool.errors import require
+from jaxpool.frontends.spectrogram import log_power
 from jaxpool.padded import Padded
 from jaxpool.stage import FrontEnd
 
@@ -88,21 +90,23 @@ def constant_q(clip: Padded, *, octaves: int = 8, bins_per_octave: int = 8, hop:
       `[ceil(time / hop), octaves * bins_per_octave]`, lowest bin first.
     """
     frequencies = cqt_frequencies(1, octaves=octaves, bins_per_octave=bins_per_octave).reshape(octaves, -1)
-    frames = -(-len(clip.values) // hop)
-    blocks = -(-len(clip.values) // _BLOCK)
-    block = -(-frames // blocks)
+    frames, length = -(-len(clip.values) // hop), (clip.length + hop - 1) // hop
+    block = even_block(frames, max(_BLOCK // hop, 1))
     # Frames on each side of a block that the longest window and the low-pass filters can reach.
     margin = int(
         np.ceil((_window_widths(frequencies[0])[0] / 2 + _LOW_PASS_REACH * 2 ** (octaves - 2)) / hop)
     )
-    padded = jnp.pad(clip.values, (margin * hop, (blocks * block + margin) * hop - len(clip.values)))
+    padded = jnp.pad(
+        clip.values, (margin * hop, (frames + -frames % block + margin) * hop - len(clip.values))
+    )
 
-    def transform(first: Array) -> Array:
+    def transform(first: ArrayLike) -> Array:
         samples = jax.lax.dynamic_slice_in_dim(padded, first * hop, (block + 2 * margin) * hop)
         return _power(samples, frequencies, hop)[margin:-margin]
 
-    image = jax.lax.map(transform, jnp.arange(blocks) * block).reshape(blocks * block, -1)[:frames]
-    return Padded.masked(image, (clip.length + hop - 1) // hop, clip.rate / hop)
+    return Padded.masked(
+        map_blocks(transform, rows=frames, block=block, length=length), length, clip.rate / hop
+    )
 
 
 def log_constant_q(
@@ -110,8 +114,7 @@ def log_constant_q(
 ) -> Padded:
     """log(1 + power / floor), for the `constant_q` power of the clip scaled to a root mean square of 1."""
     power = constant_q(clip, octaves=octaves, bins_per_octave=bins_per_octave, hop=hop)
-    level = jnp.maximum(jnp.sum(clip.values**2) / clip.length, 1e-18)
-    return Padded(jnp.log1p(power.values / level / floor), power.length, power.rate)
+    return log_power(power, clip, floor)
 
 
 class LogConstantQ(FrontEnd):

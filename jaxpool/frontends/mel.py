@@ -1,11 +1,10 @@
 """Mel spectrograms of 25 ms frames, 10 ms apart, at any sample rate."""
 
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxpool.errors import require
-from jaxpool.frontends.spectrogram import band_power
+from jaxpool.frontends.spectrogram import band_power, log_power
 from jaxpool.padded import Padded
 from jaxpool.stage import FrontEnd
 
@@ -57,8 +56,7 @@ def frame_power(clip: Padded, bank: np.ndarray) -> Padded:
     """
     hop = round(clip.rate * _HOP_SECONDS)
     window = np.hanning(_window_width(clip.rate) + 1)[:-1].astype(np.float32)
-    power = band_power(clip.values, window, bank, hop=hop, frames=1 + len(clip.values) // hop)
-    return Padded.masked(power, 1 + clip.length // hop, clip.rate / hop)
+    return band_power(clip, window, bank, hop=hop, count=lambda samples: 1 + samples // hop)
 
 
 def log_mel(clip: Padded, *, bands: int = 70, floor: ArrayLike = 1.0, unit_rms: bool = True) -> Padded:
@@ -73,9 +71,7 @@ def log_mel(clip: Padded, *, bands: int = 70, floor: ArrayLike = 1.0, unit_rms: 
     Returns:
       `[frames, bands]`, about 100 frames a second.
     """
-    power = frame_power(clip, mel_bank(clip.rate, bands=bands))
-    level = jnp.maximum(jnp.sum(clip.values**2) / clip.length, 1e-18) if unit_rms else 1.0
-    return Padded(jnp.log1p(power.values / level / floor), power.length, power.rate)
+    return log_power(frame_power(clip, mel_bank(clip.rate, bands=bands)), clip if unit_rms else None, floor)
 
 
 class LogMel(FrontEnd):

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxpool.blocks import even_block, map_blocks
 from jaxpool.errors import require
 from jaxpool.padded import Padded
 from jaxpool.stage import Stage
@@ -22,8 +23,9 @@ _BANDWIDTH = 0.35
 _SCALE_LOW_PASS = 0.02
 # Gaussian tails are cut at this many deviations.
 _TAIL = 4.5
-# Clips of more frames than this are filtered a block at a time.
-_BLOCK = 1024
+# Clips of more frames than the first are filtered in blocks of the second.
+_WHOLE = 1024
+_BLOCK = 256
 
 
 def modulation(
@@ -51,16 +53,15 @@ def modulation(
     """
     time, bands = frames.values.shape
     require(groups <= bands, f"groups must be at most the {bands} bands, not {groups}")
-    steps = -(-time // step)
-    blocks = -(-steps * step // max(_BLOCK, step))
-    block = -(-steps // blocks) * step
+    steps, length = -(-time // step), (frames.length + step - 1) // step
+    block = even_block(steps, max((_WHOLE if time <= _WHOLE else _BLOCK) // step, 1)) * step
     filters = [_TimeFilter.at(rate, low_pass=rates[1] / 2, step=step) for rate in rates]
     slow = tuple(each for each in filters if each.stride == step)
     fast = tuple(filters[len(slow) :])
-    slow_reach = max(each.reach for each in slow) if blocks > 1 else 0
+    slow_reach = max(each.reach for each in slow) if time > block else 0
     fast_reach = max((each.reach for each in fast), default=0)
     margin = max(slow_reach, fast_reach)
-    padded = jnp.pad(frames.values, ((margin, margin + blocks * block + step - time), (0, 0)))
+    padded = jnp.pad(frames.values, ((margin, margin + step + -time % block), (0, 0)))
     across, grouping = _band_filters(bands, scales, groups)
 
     def envelopes(over_time: Array) -> Array:
@@ -69,7 +70,8 @@ def modulation(
         (a, b), (c, d) = jnp.split(real, 2, axis=2), jnp.split(imaginary, 2, axis=2)
         return jnp.sqrt(jnp.concatenate([(a - d) ** 2 + (b + c) ** 2, (a + d) ** 2 + (b - c) ** 2], axis=2))
 
-    def transform(start: ArrayLike) -> Array:
+    def transform(first: ArrayLike) -> Array:
+        start = first * step
         # Slow filters are about as long as a block. Fast ones need only the frames around each step.
         near = jax.lax.dynamic_slice_in_dim(padded, start + (margin - slow_reach), block + 2 * slow_reach)
         rows = [envelopes(_product(_time_filters(slow, block, step, slow_reach), near))]
@@ -86,9 +88,8 @@ def modulation(
         channels = _product(jnp.concatenate(rows, axis=1), grouping).reshape(block // step, -1)
         return channels[:, (len(scales) - 1) * groups :]
 
-    rows = transform(0) if blocks == 1 else jax.lax.map(transform, jnp.arange(blocks) * block)
-    rows = rows.reshape(-1, rows.shape[-1])[:steps]
-    return Padded.masked(rows, (frames.length + step - 1) // step, frames.rate / step)
+    rows = map_blocks(transform, rows=steps, block=block // step, length=length)
+    return Padded.masked(rows, length, frames.rate / step)
 
 
 class Modulation(Stage):

@@ -1,13 +1,16 @@
 """The short-time power spectrum that every front end starts from."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
+from jaxpool.blocks import even_block, map_blocks
 from jaxpool.errors import require
 from jaxpool.padded import Padded
 from jaxpool.stage import FrontEnd, Stage
@@ -17,27 +20,31 @@ _BLOCK = 1024
 _BANDS_AT_ONCE = 96
 
 
-def band_power(samples: Array, window: np.ndarray, bank: np.ndarray, *, hop: int, frames: int) -> Array:
+def band_power(
+    clip: Padded, window: np.ndarray, bank: np.ndarray, *, hop: int, count: Callable[[Any], Any]
+) -> Padded:
     """Power in each band of a filter bank, frame by frame.
 
     Frame t is centred on sample `t * hop`; samples outside the clip count as zero.
 
     Args:
-      samples: `[time]`.
+      clip: `[time]` samples.
       window: `[width]`, no wider than the FFT.
       bank: `[fft // 2 + 1, bands]` weights on the power of each FFT bin; its shape sets the FFT's size.
       hop: samples between frames.
-      frames: how many frames to return.
+      count: gives the number of frames for a number of samples.
 
     Returns:
       `[frames, bands]`.
     """
     width, fft = len(window), 2 * (len(bank) - 1)
-    blocks = -(-frames // _BLOCK)
-    block = -(-frames // blocks)
-    padded = jnp.pad(samples, (width // 2, max(0, blocks * block * hop + width - len(samples))))
+    frames, length = count(len(clip.values)), count(clip.length)
+    block = even_block(frames, _BLOCK)
+    padded = jnp.pad(
+        clip.values, (width // 2, max(0, (frames + -frames % block) * hop + width - len(clip.values)))
+    )
 
-    def transform(first: Array) -> Array:
+    def transform(first: ArrayLike) -> Array:
         starts = (first + jnp.arange(block)) * hop
         pieces = jax.vmap(lambda start: jax.lax.dynamic_slice(padded, (start,), (width,)))(starts)
         spectrum = jnp.fft.rfft(pieces * window, fft)
@@ -47,9 +54,9 @@ def band_power(samples: Array, window: np.ndarray, bank: np.ndarray, *, hop: int
             parts.append(jnp.matmul(part.real**2 + part.imag**2, weights, precision="highest"))
         return jnp.concatenate(parts, axis=1)
 
-    if blocks == 1:
-        return transform(jnp.int32(0))
-    return jax.lax.map(transform, jnp.arange(blocks) * block).reshape(blocks * block, -1)[:frames]
+    return Padded.masked(
+        map_blocks(transform, rows=frames, block=block, length=length), length, clip.rate / hop
+    )
 
 
 def _diagonal_blocks(bank: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -58,6 +65,12 @@ def _diagonal_blocks(bank: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         used = np.count_nonzero(weights, axis=1) > 0
         bins = slice(used.argmax(), len(used) - used[::-1].argmax())
         yield bins, weights[bins]
+
+
+def log_power(power: Padded, samples: Padded | None, floor: ArrayLike) -> Padded:
+    """log(1 + power / floor), as if the clip's `samples`, where given, had a root mean square of 1."""
+    level = 1.0 if samples is None else jnp.maximum(jnp.sum(samples.values**2) / samples.length, 1e-18)
+    return Padded(jnp.log1p(power.values / level / floor), power.length, power.rate)
 
 
 def band_edges(bands: int) -> np.ndarray:
@@ -95,8 +108,7 @@ def spectrogram(clip: Padded, *, window: int = 400, hop: int = 96, bands: int = 
       `[ceil(time / hop), bands]`.
     """
     taper, bank = spectrogram_tables(window, bands)
-    power = band_power(clip.values, taper, bank, hop=hop, frames=-(-len(clip.values) // hop))
-    return Padded.masked(power, (clip.length + hop - 1) // hop, clip.rate / hop)
+    return band_power(clip, taper, bank, hop=hop, count=lambda samples: (samples + hop - 1) // hop)
 
 
 class Spectrogram(FrontEnd):

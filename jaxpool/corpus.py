@@ -13,10 +13,10 @@ from jaxpool.errors import JaxpoolError, require
 from jaxpool.extraction import Extraction, extract, unreadable
 from jaxpool.inputs import Input
 from jaxpool.recipe import Recipe, fixed_part
-from jaxpool.runtime.batching import Results
 from jaxpool.runtime.cache import Store, cache_folder
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.runtime.program import chains_of_copies
+from jaxpool.runtime.results import Results
 from jaxpool.splits import merge_groups
 from jaxpool.stage import Chain
 
@@ -61,6 +61,7 @@ class Corpus:
       dataset: the clips that remain.
       skipped: a message for each that was left out.
       fingerprints: equal for identical recordings.
+      seconds: the length of each.
       identity: a hash of the sounds, their labels and their groups.
       groups: `[clips]` integers that join the data's own groups and identical recordings.
     """
@@ -89,9 +90,9 @@ class Corpus:
             guess = self.choose(wanted, np.arange(len(self.dataset)))
         extraction = self._extract(wanted, guess)
         self._leave_out(extraction.problems)
-        self.fingerprints = extraction.fingerprints
+        self.fingerprints, rates, self.seconds, _ = zip(*extraction.facts, strict=True)
         self.groups = merge_groups(self.dataset.groups, self.fingerprints)
-        content = self.fingerprints, extraction.rates, self.dataset.labels, self.groups.tolist()
+        content = self.fingerprints, rates, self.dataset.labels, self.groups.tolist()
         self.identity = hashlib.sha256(repr(content).encode()).hexdigest()
 
     def fixed_bytes(self) -> int:

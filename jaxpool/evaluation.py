@@ -163,10 +163,10 @@ class CrossValidation:
 
 
 def _jobs_at_once(corpus: Corpus, recipes: Sequence[Recipe]) -> int:
-    """As many as there are cores, while their features and kernel matrices are a small part of memory."""
+    """One for each core and one to fill their waits, while features and kernels take little memory."""
     examples = len(corpus.dataset) * (1 + max(recipe.copies for recipe in recipes))
     each = corpus.fixed_bytes() + 4 * min(examples, 20_000) ** 2
-    return max(1, min(cores(), available_bytes() // 20 // each))
+    return max(1, min(cores() + 1, available_bytes() // 20 // each))
 
 
 def _outcome(trained: Trained, dataset: Dataset) -> Outcome:

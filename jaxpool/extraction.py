@@ -12,12 +12,28 @@ from jaxpool.data.clips import Clip
 from jaxpool.description import own_stages
 from jaxpool.errors import JaxpoolError
 from jaxpool.inputs import Input
-from jaxpool.runtime.batching import Program, Result, Results, footprint
+from jaxpool.runtime.batching import Program
 from jaxpool.runtime.cache import Store, signature
-from jaxpool.runtime.memory import MemoryWatch
 from jaxpool.runtime.monitor import Monitor
+from jaxpool.runtime.results import Collector, Result, Results
 from jaxpool.runtime.threads import in_stripes
 from jaxpool.stage import Chain
+
+
+class Facts(NamedTuple):
+    """What reading a recording showed.
+
+    Attributes:
+      fingerprint: equal for clips that decode to the same values.
+      rate: its own sample rate; 0 for features.
+      seconds: its length.
+      silent: whether it never changes.
+    """
+
+    fingerprint: bytes
+    rate: int
+    seconds: float
+    silent: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,36 +43,14 @@ class Extraction:
     Attributes:
       rows: their positions among all the clips.
       results: for each chain.
-      fingerprints: equal for clips that decode to the same values.
-      rates: the recordings' own sample rates; 0 for features.
-      silent: whether a recording never changes.
+      facts: about each recording.
       problems: by position, a message that names each other clip and its fault.
     """
 
-    rows: np.ndarray
+    rows: list[int]
     results: list[Results]
-    fingerprints: list[bytes]
-    rates: list[int]
-    silent: list[bool]
+    facts: list[Facts]
     problems: dict[int, str]
-
-
-class _Entry(NamedTuple):
-    fingerprint: bytes
-    rate: int
-    silent: bool
-    results: list[Result]
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        facts = np.array([self.rate, self.silent, *(result.rate or 0 for result in self.results)], float)
-        values = {str(i): result.values for i, result in enumerate(self.results)}
-        return {"fingerprint": np.frombuffer(self.fingerprint, np.uint8), "facts": facts, **values}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "_Entry":
-        rate, silent, *rates = arrays["facts"].tolist()
-        results = [Result(arrays[str(i)], rate or None) for i, rate in enumerate(rates)]
-        return cls(arrays["fingerprint"].tobytes(), int(rate), bool(silent), results)
 
 
 def extract(
@@ -72,15 +66,10 @@ def extract(
     # A user's stage may read anything, so nothing tells when its results go stale.
     cache = None if own_stages((source, chains)) else cache
     work_key = signature((source, chains)) if cache else ""
-    entries: dict[int, _Entry] = {}
+    facts: dict[int, Facts] = {}
     keys: dict[int, str] = {}
     problems: dict[int, str] = {}
-    watch = MemoryWatch(len(clips))
-
-    def finish(row: int, entry: _Entry) -> None:
-        entries[row] = entry
-        watch.add(footprint(entry.results))
-        advance()
+    collector = Collector(len(clips))
 
     def uncached(rows: Iterator[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         for row in rows:
@@ -90,36 +79,31 @@ def extract(
                     keys[row] = hashlib.sha256(f"{work_key} {clips[row].digest()}".encode()).hexdigest()
                     stored = cache.get(keys[row])
                 if stored is None:
-                    entries[row], values = _read(clips[row], source)
+                    facts[row], values = _read(clips[row], source)
             except JaxpoolError as error:
                 problems[row] = str(error)
                 continue
             if stored is None:
                 # Augmentation follows from the sound itself, not from its name or place.
-                yield row, values, np.frombuffer(entries[row].fingerprint, np.uint32, 2)
+                yield row, values, np.frombuffer(facts[row].fingerprint, np.uint32, 2)
             else:
-                finish(row, _Entry.from_arrays(stored))
+                facts[row], results = _from_arrays(stored)
+                collector.add(row, results)
+                advance()
 
     def work(rows: Iterator[int]) -> None:
         for row, results in program.stream(uncached(rows)):
-            finish(row, entries[row]._replace(results=results))
+            collector.add(row, results)
+            advance()
             if cache:
-                cache.put(keys[row], entries[row].to_arrays())
+                cache.put(keys[row], _to_arrays(facts[row], results))
 
     with monitor.task("reading and front ends", len(clips)) as advance:
         in_stripes(work, len(clips))
     if cache:
         cache.trim()
-    rows = sorted(entries)
-    done = [entries[row] for row in rows]
-    return Extraction(
-        rows=np.array(rows, int),
-        results=[Results.of(column) for column in zip(*(entry.results for entry in done), strict=True)],
-        fingerprints=[entry.fingerprint for entry in done],
-        rates=[entry.rate for entry in done],
-        silent=[entry.silent for entry in done],
-        problems=dict(sorted(problems.items())),
-    )
+    rows = sorted(facts)
+    return Extraction(rows, collector.results(), [facts[row] for row in rows], dict(sorted(problems.items())))
 
 
 def unreadable(clips: Sequence[Clip], *, monitor: Monitor) -> dict[int, str]:
@@ -139,9 +123,23 @@ def unreadable(clips: Sequence[Clip], *, monitor: Monitor) -> dict[int, str]:
     return dict(sorted(problems.items()))
 
 
-def _read(clip: Clip, source: Input) -> tuple[_Entry, np.ndarray]:
-    recording = clip.read()
-    fingerprint = hashlib.sha256(np.ascontiguousarray(recording.values).data).digest()[:16]
-    silent = bool(recording.values.min() == recording.values.max())
+def _read(clip: Clip, source: Input) -> tuple[Facts, np.ndarray]:
+    values, rate = recording = clip.read()
+    fingerprint = hashlib.sha256(np.ascontiguousarray(values).data).digest()[:16]
+    seconds, silent = len(values) / (rate or source.row_rate()), bool(values.min() == values.max())
     with blame(clip.name):
-        return _Entry(fingerprint, recording.rate or 0, silent, []), source(recording)
+        return Facts(fingerprint, rate or 0, seconds, silent), source(recording)
+
+
+def _to_arrays(facts: Facts, results: Sequence[Result]) -> dict[str, np.ndarray]:
+    return {
+        "fingerprint": np.frombuffer(facts.fingerprint, np.uint8),
+        "numbers": np.array([*facts[1:], *(result.rate or 0 for result in results)], float),
+        **{str(i): result.values for i, result in enumerate(results)},
+    }
+
+
+def _from_arrays(arrays: dict[str, np.ndarray]) -> tuple[Facts, list[Result]]:
+    rate, seconds, silent, *rates = arrays["numbers"].tolist()
+    facts = Facts(arrays["fingerprint"].tobytes(), int(rate), seconds, bool(silent))
+    return facts, [Result(arrays[str(i)], rate or None) for i, rate in enumerate(rates)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxpool.errors import require
 from jaxpool.recipe import Recipe
-from jaxpool.runtime.batching import Results
+from jaxpool.runtime.results import Results
 from jaxpool.stage import Chain, Stage
 
 

@@ -20,8 +20,6 @@ from jaxpool.runtime.monitor import Monitor
 from jaxpool.splits import Fold
 from jaxpool.training import training_jobs
 
-_MEASURED_CLIPS = 24
-
 _CLIPS_AT_ONCE = 4096
 
 
@@ -98,9 +96,8 @@ def fit(
     everything = Fold("all", np.arange(len(corpus.dataset)), np.arange(0))
     [(_, job)] = training_jobs([recipe], corpus, everything)
     trained = job()
-    return Model(
-        trained.recipe, trained.classes, corpus.skipped, _typical_seconds(corpus.dataset, trained.recipe)
-    )
+    clip_seconds = float(np.quantile(corpus.seconds, 0.75))
+    return Model(trained.recipe, trained.classes, corpus.skipped, clip_seconds)
 
 
 def predict(
@@ -153,23 +150,16 @@ def _apply(
         extraction = extract(recipe.input, chains, some, monitor=monitor or Monitor())
         skipped += extraction.problems.values()
         require(skip_bad or not skipped, "\n".join(skipped))
-        for row, rate, silent in zip(extraction.rows, extraction.rates, extraction.silent, strict=True):
+        for row, facts in zip(extraction.rows, extraction.facts, strict=True):
             names.append(name := some[row].name)
-            warnings += filter(None, [rate_warning(model, name, rate)])
-            warnings += [f"{name}: it is silent, so the answer means nothing"] * silent
+            warnings += filter(None, [rate_warning(model, name, facts.rate)])
+            warnings += [f"{name}: it is silent, so the answer means nothing"] * facts.silent
         if extraction.results:
             fused = fuse(recipe, extraction.results)
             parts.append(
                 (run_chains([(classifier,)], fused)[0] if classify and recipe.classifier else fused).values
             )
     return Embeddings(names, np.concatenate(parts or [np.empty((0, 0), np.float32)]), skipped, warnings)
-
-
-def _typical_seconds(dataset: Dataset, recipe: Recipe) -> float:
-    rows = np.random.default_rng(0).permutation(len(dataset))[:_MEASURED_CLIPS]
-    recordings = (dataset.clips[row].read() for row in rows)
-    seconds = [len(values) / (rate or recipe.input.row_rate()) for values, rate in recordings]
-    return float(np.quantile(seconds, 0.75))
 
 
 def _to_device(leaf: Any) -> Any:

@@ -16,9 +16,10 @@ from jaxpool.fusion import fuse, join_classifier, split_classifier
 from jaxpool.inputs import Input
 from jaxpool.own_code import explaining
 from jaxpool.recipe import Recipe
-from jaxpool.runtime.batching import Results, run_chains
+from jaxpool.runtime.batching import run_chains
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.runtime.program import chains_of_copies
+from jaxpool.runtime.results import Results
 from jaxpool.splits import Fold
 from jaxpool.stage import Chain, Stage
 

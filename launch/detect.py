@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-import jaxpool
 from jaxpool.errors import JaxpoolError, require
 from jaxpool.files import check_destinations
 from jaxpool.launch import options
@@ -46,7 +45,7 @@ for _column in _COLUMNS:
 def detect(call: Call) -> list[str]:
     from jaxpool.detection.formats import FORMATS
     from jaxpool.detection.segments import count_segments, segment_table
-    from jaxpool.detection.stream import BACKGROUND, check_settings
+    from jaxpool.detection.stream import BACKGROUND, check_settings, detect_each
 
     model, clips = options.model_and_clips(FLAGS, call.paths)
     settings = {"threshold": FLAGS.threshold, "background": FLAGS.background}
@@ -59,11 +58,11 @@ def detect(call: Call) -> list[str]:
 
     found, problems = [], []
     with call.monitor.task("detecting", len(clips) if len(clips) > 1 else None) as advance:
-        for clip in clips:
-            try:
-                found.append(jaxpool.detect(model, clip, **settings))
-            except JaxpoolError as error:
-                problems.append(str(error))
+        for result in detect_each(model, clips, **settings):
+            if isinstance(result, JaxpoolError):
+                problems.append(str(result))
+            else:
+                found.append(result)
             advance()
     if found:
         options.deliver(FORMATS[FLAGS.format](found), FLAGS)

@@ -5,7 +5,8 @@ import pytest
 import jaxpool
 from jaxpool import Padded, Stage
 from jaxpool.runtime import memory
-from jaxpool.runtime.batching import Results, bucket_size, run_chains
+from jaxpool.runtime.batching import bucket_size, run_chains
+from jaxpool.runtime.results import Results
 
 traces = []
 

@@ -15,7 +15,7 @@ from jaxpool.data.annotations import Event, read_events
 from jaxpool.detection import evidence, pieces, spectra
 from jaxpool.detection.formats import FORMATS
 from jaxpool.detection.segments import count_segments
-from jaxpool.detection.stream import Detection, Detections
+from jaxpool.detection.stream import Detection, Detections, detect_each
 
 RATE = 16_000
 SCALE = pieces.Scale.of(5, RATE)
@@ -266,6 +266,23 @@ def test_the_command_answers_for_the_files_that_it_can_read(files, command, tmp_
     assert header == ["path", "start", "end", "label", "probability"]
     assert [row[0] for row in rows] == ["dawn.wav"] * 3 + ["dusk.wav"]
     assert status == 1 and "bad.wav: it is text" in errors
+
+
+def test_recordings_that_share_batches_get_the_events_that_they_get_alone(model, tmp_path):
+    late = np.tile(mixture(), 3)
+    late[-5] = np.nan  # Found after its first pieces have been classified.
+    soundfile.write(tmp_path / "late.wav", late, RATE, "FLOAT")
+    absent, damaged = (jaxpool.FileClip(tmp_path / name) for name in ("absent.wav", "late.wav"))
+    good = [jaxpool.ArrayClip(mixture(MARKED[:i], 8, seed=i), RATE, str(i)) for i in range(4)]
+    good.append(jaxpool.ArrayClip(soxr.resample(good[2].values, RATE, 11_025), 11_025, "slow"))
+    clips = [absent, *good[:2], damaged, absent, *good[2:], absent]
+    results = list(detect_each(model, clips, threshold=0.5, background=()))
+    assert [isinstance(result, jaxpool.JaxpoolError) for result in results] == [c not in good for c in clips]
+    assert "late.wav: it holds NaN" in str(results[3])
+    for clip in good:
+        together, alone = results[clips.index(clip)], jaxpool.detect(model, clip)
+        assert together._replace(events=[]) == alone._replace(events=[])
+        assert_found(together.events, alone.events, within=1e-9)
 
 
 def test_a_raven_table_of_several_recordings_serves_as_data(files, command):

@@ -15,7 +15,8 @@ from jaxpool.detection.evidence import Answer
 from jaxpool.detection.pieces import Piece
 from jaxpool.fusion import fuse
 from jaxpool.model import Model, softmax
-from jaxpool.runtime.batching import Program, Results
+from jaxpool.runtime.batching import NO_KEY, Program
+from jaxpool.runtime.results import Collector
 from jaxpool.runtime.threads import cores
 from jaxpool.stage import Stage
 
@@ -30,10 +31,10 @@ _HEARD_SECONDS = 5.12
 _Batch = tuple[list[Piece], list[Recording]]
 
 
-def answer_pieces(model: Model, pieces: Iterable[tuple[Piece, np.ndarray]], rate: int) -> Iterator[Answer]:
-    """The answer for each piece, given with its samples at `rate` Hz. A plain one gets probabilities of 0."""
+def answer_pieces(model: Model, pieces: Iterable[tuple[Piece, Recording]]) -> Iterator[Answer]:
+    """The answer for each piece, given with its sound. A plain one gets probabilities of 0."""
     recipe, threads = model.recipe, min(cores(), _MOST_THREADS)
-    batches = _batches(pieces, rate)
+    batches = _batches(pieces)
     first = next(batches)
     # A brief recording's one or two pieces are not worth padding to a batch.
     clips = 1 if len(first[0]) <= 2 else _BATCH_PIECES
@@ -53,14 +54,15 @@ def answer_pieces(model: Model, pieces: Iterable[tuple[Piece, np.ndarray]], rate
             yield from future.result()
 
 
-def _batches(pieces: Iterable[tuple[Piece, np.ndarray]], rate: int) -> Iterator[_Batch]:
+def _batches(pieces: Iterable[tuple[Piece, Recording]]) -> Iterator[_Batch]:
     """Runs of pieces, with the sounds of those that are not plain."""
     run: list[Piece] = []
     sounds: list[Recording] = []
-    count, most = 0, int(_HEARD_SECONDS * rate)
-    for piece, samples in pieces:
+    count = 0
+    for piece, (samples, rate) in pieces:
         run.append(piece)
         if not piece.plain:
+            most = int(_HEARD_SECONDS * (rate or 0))
             sounds.append(Recording(samples[max(len(samples) - most, 0) // 2 :][:most], rate))
             count += len(samples)
         if count >= _BATCH_SAMPLES or len(run) >= _BATCH_PIECES:
@@ -73,10 +75,10 @@ def _answer_batch(model: Model, branches: Program, classifier: Program | None, b
     pieces, sounds = batch
     heard: Iterator[tuple[np.ndarray, float]] = iter(())
     if sounds:
-        no_key = np.zeros(2, np.uint32)
-        done = dict(branches.stream((i, model.recipe.input(sound), no_key) for i, sound in enumerate(sounds)))
-        columns = zip(*(done[i] for i in range(len(sounds))), strict=True)
-        rows = np.asarray(fuse(model.recipe, list(map(Results.of, columns))).values)
+        collector = Collector(len(sounds))
+        for i, results in branches.stream((i, model.recipe.input(x), NO_KEY) for i, x in enumerate(sounds)):
+            collector.add(i, results)
+        rows = np.asarray(fuse(model.recipe, collector.results()).values)
         if classifier:
             rows = np.asarray(classifier.on_vectors(rows)[0].values)
         classes = len(model.labels)

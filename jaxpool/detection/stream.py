@@ -1,18 +1,20 @@
 """From a recording of any length to its events: read, cut, classify, weigh and join."""
 
+import collections
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
 
-from jaxpool.data.audio import stream_audio
+from jaxpool.data.audio import Recording, stream_audio
 from jaxpool.data.clips import Clip, FileClip
 from jaxpool.data.in_memory import as_clip
 from jaxpool.data.names import plain
 from jaxpool.data.scan import some
 from jaxpool.detection.answers import answer_pieces
-from jaxpool.detection.evidence import weigh
+from jaxpool.detection.evidence import Answer, weigh
 from jaxpool.detection.pieces import Piece, Scale, cut_pieces
 from jaxpool.detection.spectra import subtract_noise
 from jaxpool.errors import JaxpoolError, require
@@ -67,28 +69,71 @@ def detect(
       threshold: the least probability of an event. A lower one misses less and raises more false alarms.
       background: classes that are never reported, besides one named "background".
     """
-    source, hidden = check_settings(model, threshold=threshold, background=background)
-    clip = as_clip(recording, rate=rate)
-    own_rate = clip.rate()
-    if own_rate is None:
-        raise JaxpoolError(f"{clip.name}: it holds features, where audio is needed")
-    # Whatever the model cannot hear must not make a piece stand out either.
-    rate = int(min(own_rate, source.recorded_rate or source.row_rate()))
-    scale = Scale.of(model.clip_seconds, rate)
-    pieces = cut_pieces(_blocks(clip, own_rate, rate), scale)
-    if not hidden:  # A model that knows the background has learned its sounds within it.
-        pieces = _with_less_noise(pieces, scale)
-    answers = answer_pieces(model, pieces, rate)
-    weighed = weigh(answers, piece_seconds=scale.tile * scale.hop / rate, knows_background=bool(hidden))
+    [found] = detect_each(model, [as_clip(recording, rate=rate)], threshold=threshold, background=background)
+    if isinstance(found, JaxpoolError):
+        raise found
+    return found
 
-    events: list[Detection] = []
-    end = 0.0
-    for piece, evidence in weighed:
-        start, end, best = end, piece.stop / rate, int(evidence.argmax())
-        if evidence[best] >= threshold and not piece.plain and model.labels[best] not in hidden:
-            _append(events, Detection(start, end, model.labels[best], float(evidence[best])))
-    warning = rate_warning(model, clip.name, own_rate)
-    return Detections(clip.name, events, end, rate / 2, [warning] if warning else [])
+
+def detect_each(
+    model: Model, clips: Iterable[Clip], *, threshold: float, background: str | Sequence[str]
+) -> Iterator[Detections | JaxpoolError]:
+    """`detect` on each clip in turn, or why it cannot be read. The pieces of brief ones share batches."""
+    source, hidden = check_settings(model, threshold=threshold, background=background)
+    begun: collections.deque[_Search] = collections.deque()
+    owners: collections.deque[_Search] = collections.deque()  # Of the pieces that await their answers.
+
+    def pieces() -> Iterator[tuple[Piece, Recording]]:
+        for clip in clips:
+            begun.append(search := _Search(model, source, hidden, clip))
+            for piece in search.pieces():
+                owners.append(search)
+                yield piece
+
+    for search, answers in itertools.groupby(answer_pieces(model, pieces()), lambda _: owners.popleft()):
+        while (earlier := begun.popleft()) is not search:  # It gave no piece.
+            yield earlier.result([], threshold)
+        yield search.result(answers, threshold)
+    yield from (search.result([], threshold) for search in begun)
+
+
+class _Search:
+    """One recording's way to its pieces, and from their answers to its events."""
+
+    def __init__(self, model: Model, source: Audio, hidden: set[str], clip: Clip) -> None:
+        self._model, self._source, self._hidden, self._clip = model, source, hidden, clip
+        self._error: JaxpoolError | None = None
+
+    def pieces(self) -> Iterator[tuple[Piece, Recording]]:
+        try:
+            self._own_rate = self._clip.rate() or 0
+            require(self._own_rate, f"{self._clip.name}: it holds features, where audio is needed")
+            # Whatever the model cannot hear must not make a piece stand out either.
+            self._rate = int(min(self._own_rate, self._source.recorded_rate or self._source.row_rate()))
+            self._scale = Scale.of(self._model.clip_seconds, self._rate)
+            pieces = cut_pieces(_blocks(self._clip, self._own_rate, self._rate), self._scale)
+            if not self._hidden:  # A model that knows the background has learned its sounds within it.
+                pieces = _with_less_noise(pieces, self._scale)
+            yield from ((piece, Recording(samples, self._rate)) for piece, samples in pieces)
+        except JaxpoolError as error:
+            self._error = error
+
+    def result(self, answers: Iterable[Answer], threshold: float) -> Detections | JaxpoolError:
+        if self._error:
+            return self._error
+        labels, rate, name = self._model.labels, self._rate, self._clip.name
+        piece_seconds = self._scale.tile * self._scale.hop / rate
+        events: list[Detection] = []
+        end = 0.0
+        for piece, evidence in weigh(
+            answers, piece_seconds=piece_seconds, knows_background=bool(self._hidden)
+        ):
+            start, end, best = end, piece.stop / rate, int(evidence.argmax())
+            if evidence[best] >= threshold and not piece.plain and labels[best] not in self._hidden:
+                _append(events, Detection(start, end, labels[best], float(evidence[best])))
+        warning = rate_warning(self._model, name, self._own_rate)
+        # A long recording may have turned out to be damaged only now.
+        return self._error or Detections(name, events, end, rate / 2, [warning] if warning else [])
 
 
 def check_settings(

@@ -15,8 +15,9 @@ from jaxpool.pooling.subspace import SubspacePool
 from jaxpool.report.axes import Axis, name_axis, number_axis, shortened
 from jaxpool.report.charts import COLOURS, Chart, Figure, Series, shaded
 from jaxpool.report.listening import shades
-from jaxpool.runtime.batching import Results, run_chains
+from jaxpool.runtime.batching import run_chains
 from jaxpool.runtime.monitor import Monitor
+from jaxpool.runtime.results import Results
 from jaxpool.scores import Evaluation
 from jaxpool.stage import Chain
 

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,18 +13,17 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxpool.description import own_stages
-from jaxpool.errors import require
 from jaxpool.padded import Padded
 from jaxpool.runtime.devices import local_mesh
-from jaxpool.runtime.memory import MemoryWatch
 from jaxpool.runtime.monitor import Advance, ignore
 from jaxpool.runtime.program import Tree, plan
+from jaxpool.runtime.results import Collector, Result, Results
 from jaxpool.runtime.threads import cores, in_stripes
 from jaxpool.runtime.traces import call_remembered
 from jaxpool.stage import Chain
 
 # Seconds in a CPU's batch. Small ones stay in its caches; an accelerator takes `_ACCELERATED` times more.
-_BATCH_SECONDS = {"samples": 10.24, "frames": 40.96}
+_BATCH_SECONDS = {"samples": 5.12, "frames": 40.96}
 _MOST_CLIPS = 32
 _VECTORS = 96
 _ACCELERATED = 16
@@ -33,33 +32,7 @@ _CHEAP_SECONDS = 400
 # A clip of more numbers than this, four minutes at 16 kHz, can take gigabytes on its way through.
 _HUGE = 1 << 22
 _ONE_AT_A_TIME = threading.Lock()
-_NO_KEY = np.zeros(2, np.uint32)
-
-
-class Result(NamedTuple):
-    """What a chain made of one clip: a sequence of `rate` rows a second or, if that is None, a vector."""
-
-    values: np.ndarray
-    rate: float | None
-
-
-class Results(NamedTuple):
-    """What a chain made of many clips: a list of sequences or, if `rate` is None, `[clips, features]`."""
-
-    values: Sequence[np.ndarray] | np.ndarray
-    rate: float | None
-
-    @classmethod
-    def of(cls, results: Sequence[Result]) -> "Results":
-        values, rate = [result.values for result in results], results[0].rate
-        alike = rate or len({len(vector) for vector in values}) == 1
-        require(alike, "A branch's vectors differ in size. A stage must pool over time, or return a Padded.")
-        return cls(np.array(values) if rate is None else values, rate)
-
-    def take(self, rows: np.ndarray | slice) -> "Results":
-        if isinstance(self.values, np.ndarray):
-            return Results(self.values[rows], self.rate)
-        return Results([self.values[i] for i in np.arange(len(self.values))[rows]], self.rate)
+NO_KEY = np.zeros(2, np.uint32)
 
 
 class Program:
@@ -75,7 +48,7 @@ class Program:
         tree, order = plan(list(dict.fromkeys(chains)))
         place = {chain: i for i, chain in enumerate(order)}
         self._places = [place[chain] for chain in chains]
-        self._mesh = local_mesh()
+        self._mesh, self._threads = local_mesh(), cores()
         self._tree = jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
         self._rate, self._clips, self._built_in = rate, clips, not own_stages(chains)
 
@@ -96,7 +69,7 @@ class Program:
         for clip in clips:
             size = bucket_size(len(clip[1]), self._rate)
             waiting[size].append(clip)
-            count, batch = len(waiting[size]), self._sequences_in_batch(size, clip[1])
+            count, batch = len(waiting[size]), self._sequences_in_batch(size, clip[1].ndim)
             # The first clips wait, to show which sizes are common.
             ready = size in used or (count * size > cheap / 4 and best_size(size) == size)
             if ready and count % batch == 0:
@@ -108,12 +81,16 @@ class Program:
 
     def on_vectors(self, vectors: np.ndarray) -> list[Results]:
         """Each chain's results for `[clips, features]`."""
-        size, parts = self._batch_size(_VECTORS, threads=1), []
+        size = self._batch_size(_VECTORS, threads=1)
+        columns: list[np.ndarray] = []
         for start in range(0, len(vectors), size):
             batch = vectors[start : start + size]
             filled = batch if len(batch) == size else np.pad(batch, ((0, size - len(batch)), (0, 0)))
-            parts.append(self._run(filled, np.zeros((size, 2), np.uint32)))
-        return [Results(np.concatenate(part)[: len(vectors)], None) for part in zip(*parts, strict=True)]
+            parts = self._run(filled, np.zeros((size, 2), np.uint32))
+            columns = columns or [np.empty((len(vectors), part.shape[1]), part.dtype) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[start : start + size] = part[: len(batch)]
+        return [Results(column, None) for column in columns]
 
     def _batch_size(self, on_a_cpu: int, *, threads: int) -> int:
         each = 1 if self._clips == 1 else on_a_cpu
@@ -122,13 +99,13 @@ class Program:
             each = min(on_a_cpu * _ACCELERATED, 1 << (share - 1).bit_length())
         return self._mesh.size * each
 
-    def _sequences_in_batch(self, size: int, example: np.ndarray) -> int:
+    def _sequences_in_batch(self, size: int, dimensions: int) -> int:
         assert self._rate is not None
-        fitting = _BATCH_SECONDS["samples" if example.ndim == 1 else "frames"] * self._rate / size
+        fitting = _BATCH_SECONDS["samples" if dimensions == 1 else "frames"] * self._rate / size
         # Where the clips are very long, even an accelerator takes them one at a time.
         return (
-            self._batch_size(min(max(round(fitting), 1), _MOST_CLIPS), threads=cores())
-            if fitting > 0.25
+            self._batch_size(min(max(round(fitting), 1), _MOST_CLIPS), threads=self._threads)
+            if fitting > 0.125
             else self._mesh.size
         )
 
@@ -136,7 +113,7 @@ class Program:
         self, size: int, clips: list[tuple[int, np.ndarray, np.ndarray]]
     ) -> Iterator[tuple[int, list[Result]]]:
         first = clips[0][1]
-        count = self._sequences_in_batch(size, first)
+        count = self._sequences_in_batch(size, first.ndim)
         for start in range(0, len(clips), count):
             batch = clips[start : start + count]
             values = np.zeros((count, size, *first.shape[1:]), first.dtype)
@@ -149,7 +126,7 @@ class Program:
                 yield number, [_unpad(result, lane) for result in results]
 
     def _run(self, clips: Any, keys: np.ndarray) -> list[Any]:
-        results = jax.tree.map(np.asarray, _run_batch(self._tree, clips, keys, self._mesh, self._built_in))
+        results = jax.tree.map(np.asarray, _compiled()(self._tree, clips, keys, self._mesh, self._built_in))
         return [results[place] for place in self._places]
 
 
@@ -159,22 +136,15 @@ def run_chains(chains: Sequence[Chain], inputs: Results, advance: Advance = igno
     program = Program(chains, rate=inputs.rate, clips=count)
     if inputs.rate is None:
         return program.on_vectors(np.asarray(inputs.values))
-    done: dict[int, list[Result]] = {}
-    watch = MemoryWatch(count)
+    collector = Collector(count)
 
     def work(rows: Iterator[int]) -> None:
-        for row, results in program.stream((row, inputs.values[row], _NO_KEY) for row in rows):
-            done[row] = results
-            watch.add(footprint(results))
+        for row, results in program.stream((row, inputs.values[row], NO_KEY) for row in rows):
+            collector.add(row, results)
             advance()
 
     in_stripes(work, count)
-    return [Results.of([done[row][i] for row in range(count)]) for i in range(len(chains))]
-
-
-def footprint(results: Sequence[Result]) -> int:
-    """The bytes that one clip's results will take. Vectors are copied up to four times in a fit."""
-    return sum(result.values.nbytes * (1 if result.rate else 5) for result in results)
+    return collector.results()
 
 
 def bucket_size(length: int, rate: float) -> int:
@@ -187,17 +157,26 @@ def bucket_size(length: int, rate: float) -> int:
     return round(seconds * rate)
 
 
-# Every core has its own batch, so on a CPU splitting one batch's work only adds hand-overs and cache misses.
-_ONE_CORE = {
+_CPU_OPTIONS: dict[str, Any] = {
+    # Every core has its own batch, so splitting one batch's work only adds hand-overs and cache misses.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # It compiles a third faster, and the heavy work is in libraries anyway.
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
 }
 
 
-@functools.partial(jax.jit, static_argnames=("mesh", "built_in"), compiler_options=_ONE_CORE)
+@functools.cache
+def _compiled() -> Callable[..., list[Any]]:
+    """`_run_batch` under `jit`. Asking for the backend starts it, which an import must not do."""
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(_run_batch, static_argnames=("mesh", "built_in"), compiler_options=options)
+
+
 def _run_batch(tree: Tree, clips: Any, keys: Array, mesh: Mesh, built_in: bool) -> list[Any]:
-    batched = jax.vmap(Tree.__call__, in_axes=(None, 0, 0))
+    batched = _each_clip
     if mesh.size > 1:
         # Each device runs its own clips, so a solver's loop waits for no other device.
         whole, split = PartitionSpec(), PartitionSpec("clips")
@@ -208,7 +187,14 @@ def _run_batch(tree: Tree, clips: Any, keys: Array, mesh: Mesh, built_in: bool) 
     return batched(tree, clips, keys)
 
 
+def _each_clip(tree: Tree, clips: Any, keys: Array) -> list[Any]:
+    if len(keys) > 1:
+        return jax.vmap(Tree.__call__, in_axes=(None, 0, 0))(tree, clips, keys)
+    # Behind a leading axis of 1, sums over time take ten times as long on the CPUs of jaxlib 0.10.
+    return jax.tree.map(lambda result: result[None], tree(*jax.tree.map(lambda x: x[0], (clips, keys))))
+
+
 def _unpad(batch: Any, lane: int) -> Result:
     if isinstance(batch, Padded):
-        return Result(np.array(batch.values[lane, : batch.length[lane]]), batch.rate)
-    return Result(np.array(batch[lane]), None)
+        return Result(np.asarray(batch.values[lane, : batch.length[lane]]), batch.rate)
+    return Result(batch[lane], None)

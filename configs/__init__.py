@@ -1,1 +1,1 @@
-"""Built-in recipes and studies: each file sets `recipe` or `study`."""
+"""Built-in recipes and studies: each file defines `get_config()`."""

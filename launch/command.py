@@ -9,8 +9,7 @@ import os
 import shlex
 import sys
 import textwrap
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from absl import flags
@@ -69,10 +68,9 @@ def call(command: Command, arguments: Sequence[str]) -> int:
         return 0
     try:
         paths = _parse(command, arguments)
-        _start_jax(command.flags)
         from jaxpool.runtime.monitor import Monitor
 
-        with contextlib.closing(Monitor(show=True)) as monitor:
+        with _jax_started(command.flags), contextlib.closing(Monitor(show=True)) as monitor:
             problems = (
                 command.work(Call(paths, shlex.join(["jaxpool", command.name, *arguments]), monitor)) or []
             )
@@ -122,10 +120,11 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 32 << 20)
 
 
-def _start_jax(values: flags.FlagValues) -> None:
+@contextlib.contextmanager
+def _jax_started(values: flags.FlagValues) -> Iterator[None]:
     import jax
 
-    from jaxpool.runtime.cache import cache_folder, trim_folder
+    from jaxpool.runtime.compilations import keep_compilations
     from jaxpool.runtime.traces import keep_traces
 
     if "distributed" in values and (values.distributed or values.coordinator or values.processes):
@@ -136,14 +135,11 @@ def _start_jax(values: flags.FlagValues) -> None:
                 f"The hosts could not join ({str(error).splitlines()[0]}). Outside Slurm and Cloud TPU, give "
                 "--coordinator, --processes and --process."
             ) from error
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = cache_folder("compiled")
-        trim_folder(folder, "-cache", 1 << 29)
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    keep_compilations()
     keep_traces()
-    # A damaged or read-only cache costs only time.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    yield
+    # The hosts wait for each other here. One that just left would be taken for dead, and abort the lead.
+    jax.distributed.shutdown()
 
 
 def _help(command: Command) -> str:

@@ -59,6 +59,14 @@ def flac_without_length():
     return content[:22] + bytes(4) + content[26:]
 
 
+def much_tagged_wav():
+    buffer = io.BytesIO()
+    with soundfile.SoundFile(buffer, "w", RATE, 1, format="WAV") as file:
+        file.title = file.artist = file.comment = 900 * "x"
+        file.write(chirp())
+    return buffer.getvalue()
+
+
 def first_half(content):
     return content[: len(content) // 2]
 
@@ -87,6 +95,7 @@ SAME = {
     "six channels.wav": lambda: sndfile(samples=np.tile(chirp()[:, None], 6)),
     "left silent.wav": lambda: sndfile(samples=chirp()[:, None] * [0, 2]),
     "anti-phase.wav": lambda: sndfile("WAV", "FLOAT", samples=chirp()[:, None] * [1, -1]),
+    "tagged.wav": much_tagged_wav,
     "piped.wav": lambda: wav_with_sizes(0xFFFFFFFF, 0xFFFFFFFF),
     "never closed.wav": lambda: wav_with_sizes(36, 0),
     "streamed.flac": flac_without_length,
@@ -117,6 +126,7 @@ BROKEN = {
     "mute.mp4": (lambda: ffmpeg("mp4", None, sound=False, video=True), "no sound track"),
     "zeros.wav": (lambda: bytes(5000), "not in a known audio format"),
     "half.wav": (lambda: first_half(sndfile()), "cut short"),
+    "tagged half.wav": (lambda: first_half(much_tagged_wav()), "cut short"),
     "half.aiff": (lambda: first_half(sndfile("AIFF")), "cut short"),
     "half.flac": (lambda: first_half(sndfile("FLAC")), "cut short"),
     "half.m4a": (lambda: first_half(ffmpeg("ipod", "aac")), "cut short"),
@@ -149,6 +159,14 @@ def test_every_form_is_the_same_sound_whole_in_part_and_streamed(name, tmp_path)
     pieces = [piece.values for piece in stream_audio(path, seconds=0.7)]
     assert {len(piece) for piece in pieces[:-1]} == {round(0.7 * rate)}
     np.testing.assert_array_equal(np.concatenate(pieces), samples)
+
+
+def test_a_part_of_a_vorbis_file_is_not_shifted(tmp_path):
+    path = saved(tmp_path, "a.ogg", sndfile("OGG", samples=np.tile(chirp(), 7)))
+    whole = read_audio(path).values
+    for first in [*range(0, len(whole), 50_000), *range(len(whole) - 40_000, len(whole) - 800, 1600)]:
+        part = read_audio(path, start=first / RATE, end=(first + 800) / RATE).values
+        np.testing.assert_allclose(part, whole[first : first + 800], atol=1e-5)
 
 
 def test_amr_is_not_mistaken_for_text(tmp_path):

@@ -123,3 +123,17 @@ def test_concurrent_writers_never_show_half_an_entry(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, range(40))) == {1}
+
+
+def test_a_half_written_compilation_is_replaced_without_a_word(start, tone_folder, tmp_path):
+    def train():
+        flags = "--config=gmm", f"--data={tone_folder}", f"--model={tmp_path}/model", "--nocache"
+        process = start("train", *flags, env={"JAXPOOL_CACHE": str(tmp_path)})
+        assert "cache" not in process.communicate()[1] and process.returncode == 0
+
+    train()
+    [entry] = (tmp_path / "compiled").glob("*fit_mixture*-cache")
+    size = entry.stat().st_size
+    os.truncate(entry, size // 2)
+    train()
+    assert entry.stat().st_size > 0.9 * size

@@ -26,6 +26,11 @@ _SNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd",
 _MP3_IN_WAV = re.compile(rb"fmt .\0\0\0\x55\0", re.DOTALL)
 # libsndfile reads a truncated file without complaint, and mentions the missing bytes only in its log.
 _MISSING_BYTES = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
+# Many tags fill the log before that line, and leave only the size of the whole, which is less reliable.
+_LOG_SIZE = 2047
+_MISSING_OF_WHOLE = re.compile(r"(?:RIFF|FORM) *: (\d+) \(should be (\d+)\)")
+# A seek into the last page of a Vorbis stream lands late. No page holds more frames than this.
+_VORBIS_PAGE = 1 << 18
 # Programs that write to a pipe cannot know the size, and give about 2**31 or 2**32.
 _UNKNOWN_SIZE = 0x7F000000
 CUT_SHORT = "the file is cut short (truncated) or damaged; copy it again, or save it anew in an audio editor"
@@ -122,14 +127,17 @@ class _Sndfile:
 
     def blocks(self, start: int, stop: int | None) -> Iterator[np.ndarray]:
         file = self._file
-        for promised, present in _MISSING_BYTES.findall(file.extra_info):
+        log = file.extra_info
+        missing = _MISSING_BYTES.findall(log) + _MISSING_OF_WHOLE.findall(log) * (len(log) >= _LOG_SIZE)
+        for promised, present in missing:
             # Some writers miscount by a header's length, which loses nothing.
             require(not 1.01 * int(present) + 64 < int(promised) < _UNKNOWN_SIZE, CUT_SHORT)
         stop = self.frames if stop is None else min(stop, self.frames)
         if start >= stop:
             return
         try:
-            position = file.seek(start) if start and file.seekable() else 0
+            target = min(start, self.frames - _VORBIS_PAGE) if start and file.subtype == "VORBIS" else start
+            position = file.seek(target) if target > 0 and file.seekable() else 0
             while position < stop:
                 count = min(stop - position, _BLOCK_VALUES // file.channels)
                 block = file.read(count, "float32", always_2d=True)

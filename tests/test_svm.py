@@ -10,8 +10,9 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
 from test_svm_solver import clusters
 
-from jaxpool.classifiers import svm_blocks, svm_pairs, svm_search
+from jaxpool.classifiers import svm, svm_blocks, svm_pairs, svm_search
 from jaxpool.classifiers.svm import C_GRID, SVM
+from jaxpool.classifiers.svm_duels import arrange_duels
 from jaxpool.classifiers.svm_search import best_setting, search_sample
 from jaxpool.enrichment import chi2_map, unit_length
 from jaxpool.errors import JaxpoolError
@@ -159,6 +160,16 @@ def test_a_large_set_is_searched_on_a_sample_and_solved_exactly_in_blocks(monkey
     )
 
 
+@pytest.mark.parametrize("c", [0.01, 1000.0])
+def test_a_linear_model_keeps_planes_in_place_of_clips_and_decides_the_same(c, monkeypatch):
+    examples, vectors, _ = split((90, 50, 70), noise=4)
+    planes = SVM(c=c).fit(examples)
+    monkeypatch.setattr(svm, "as_planes", lambda supports, *machines: (supports, arrange_duels(*machines)))
+    clips = SVM(c=c).fit(examples)
+    assert len(planes.model["supports"]) == 9 and len(clips.model["supports"]) >= 210
+    np.testing.assert_allclose(decisions(planes, vectors), decisions(clips, vectors), atol=2e-5 * (1 + c))
+
+
 def test_the_sample_is_bounded_and_spares_small_classes():
     labels = np.repeat([0, 1, 2], [15_000, 5000, 7])
     counts = np.bincount(labels[search_sample(labels, np.arange(len(labels)), 0)])
@@ -196,7 +207,6 @@ def test_names_a_bad_setting(settings):
 @pytest.mark.parametrize(
     ("inputs", "labels", "message"),
     [
-        (np.zeros((70_000, 1)), np.arange(70_000) % 2, "Ridge"),
         (np.zeros((1001, 1)), np.arange(1001), "Ridge"),
         (np.zeros((2, 3, 1)), [0, 1], "Pool"),
         (np.zeros((2, 1)), [0, 0], "2 classes"),

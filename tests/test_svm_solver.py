@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from jaxpool.classifiers import svm_pairs
+from jaxpool.classifiers import svm_blocks, svm_pairs
 from jaxpool.classifiers.calibration import balanced_weights
 from jaxpool.classifiers.kernels import distance_kernel, distances_among, squared_distances
 from jaxpool.classifiers.svm import C_GRID, RBF_C_GRID, SIGMA_GRID
@@ -171,19 +171,59 @@ def test_one_large_class_does_not_pad_every_pair():
 
 def test_a_pair_of_large_classes_meets_across_two_blocks():
     vectors, labels = clusters((2040, 2040), features=8, noise=0.5)
-    alphas, biases = solve_in_blocks(vectors, labels, np.ones(4080), 0.5, 1.0, seed=0)
+    [alphas], [biases] = solve_in_blocks(vectors, labels, np.ones((1, 4080)), 0.5, 1.0, seed=0)
     model = SVC(gamma=0.5).fit(vectors, labels)
     kernel = distance_kernel(squared_distances(vectors[:200], vectors), 0.5)
     found = kernel @ (alphas.sum(axis=1) * (2 * labels - 1)) + biases[1, 0]
     np.testing.assert_allclose(found, model.decision_function(vectors[:200]), atol=0.02)
 
 
-def test_averaging_the_parts_of_large_classes_costs_under_a_point():
-    vectors, labels = clusters((2000, 2000), features=12, noise=2.5)
-    train, test = slice(1200), slice(1200, None)
-    alphas, biases = solve_in_blocks(vectors[train], labels[train], np.ones(1200), 0.5, 1.0, seed=0, most=256)
-    kernel = distance_kernel(squared_distances(vectors[test], vectors[train]), 0.5)
-    found = np.asarray(kernel @ (alphas.sum(axis=1) * (2 * labels[train] - 1)) + biases[1, 0])
-    expected = SVC(gamma=0.5).fit(vectors[train], labels[train]).decision_function(vectors[test])
-    assert np.mean((found > 0) == labels[test]) > np.mean((expected > 0) == labels[test]) - 0.01
-    assert np.std(found) == pytest.approx(np.std(expected), rel=0.2)
+def deal_into_parts_of(size, monkeypatch):
+    monkeypatch.setattr(svm_blocks, "_PART_SIZES", (size, size))
+    monkeypatch.setattr(svm_blocks, "_LEAST_BLOCK", 512)
+
+
+@pytest.mark.parametrize("sizes", [(600, 600), (700, 450, 100)])
+def test_averaging_the_parts_of_large_classes_costs_under_a_point(sizes, monkeypatch):
+    deal_into_parts_of(256, monkeypatch)
+    vectors, labels = clusters(4 * np.array(sizes), features=12, noise=2.5)
+    train, test = slice(sum(sizes)), slice(sum(sizes), None)
+    [alphas], [biases] = solve_in_blocks(
+        vectors[train], labels[train], np.ones((1, sum(sizes))), 0.5, 1.0, seed=0
+    )
+    kernel = np.asarray(distance_kernel(squared_distances(vectors[test], vectors[train]), 0.5))
+    oracle = SVC(gamma=0.5, decision_function_shape="ovo").fit(vectors[train], labels[train])
+    expected = oracle.decision_function(vectors[test]).reshape(len(kernel), -1) * (
+        1 if len(sizes) > 2 else -1
+    )
+    for exact, a, b in zip(expected.T, *np.triu_indices(len(sizes), 1), strict=True):
+        found = (
+            kernel @ ((labels[train] == a) * alphas[:, b] - (labels[train] == b) * alphas[:, a])
+            + biases[a, b]
+        )
+        rows = np.isin(labels[test], (a, b))
+        right = [np.mean((values[rows] > 0) == (labels[test][rows] == a)) for values in (found, exact)]
+        assert right[0] > right[1] - 0.01
+        assert np.std(found) == pytest.approx(np.std(exact), rel=0.25)
+
+
+def test_the_machines_grow_in_number_as_the_clips_do(monkeypatch):
+    deal_into_parts_of(64, monkeypatch)
+    solved = []
+
+    def counted(*arguments, pairs):
+        solved.append(len(pairs))
+        return solve_pairs(*arguments, pairs=pairs)
+
+    monkeypatch.setattr(svm_blocks, "solve_pairs", counted)
+    vectors, labels = clusters((640, 640, 128, 20))
+    solve_in_blocks(vectors, labels, np.ones((1, len(labels))), 0.5, 1.0, seed=0)
+    assert sum(solved) == 5 * 10 + 2  # Each pair has as many as its larger class has parts.
+
+
+@pytest.mark.parametrize(
+    ("sizes", "parts"),
+    [([800] * 20, [1] * 20), ([4000] * 20, [5] * 20), ([4000, *[100] * 99], [1] * 100), ([9000, 5], [3, 1])],
+)
+def test_only_large_sets_are_dealt_into_parts(sizes, parts):
+    assert svm_blocks._count_parts(np.array(sizes)).tolist() == parts

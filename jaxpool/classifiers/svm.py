@@ -12,7 +12,7 @@ from jax import Array
 from jaxpool.classifiers.calibration import calibrate
 from jaxpool.classifiers.kernels import distance_kernel, distances_among, squared_distances
 from jaxpool.classifiers.svm_blocks import solve_in_blocks
-from jaxpool.classifiers.svm_duels import Duels, arrange_duels, duel_decisions, duel_scores
+from jaxpool.classifiers.svm_duels import Duels, arrange_duels, as_planes, duel_decisions, duel_scores
 from jaxpool.classifiers.svm_pairs import class_members, clip_weights, round_up, solve_pairs
 from jaxpool.classifiers.svm_search import best_setting, held_out_scores, search_sample
 from jaxpool.enrichment import chi2_map, unit_length
@@ -30,8 +30,7 @@ SIGMA_GRID = (0.5, 1.0, 5.0, 10.0, 20.0, 30.0, 50.0, 70.0, 100.0, 120.0)
 # libsvm's default γ leaves the kernel nearly flat on unit vectors, which only a large C makes up for.
 RBF_C_GRID = tuple(np.logspace(1, 6, 8).tolist())
 
-# Time grows with the square of both.
-_MOST_CLIPS = 60_000
+# There is a machine for each pair.
 _MOST_CLASSES = 1000
 
 _MOST_HELD_OUT_CLIPS = 2048
@@ -50,7 +49,7 @@ class SVM(Stage):
       folds: inner folds, which also calibrate the logits. There are fewer where classes are small.
       choose: the setting that is best on "average", or the one that wins the "best_fold".
       balanced: whether every class counts equally, or else every clip.
-      model: the fields of `Duels`; `supports`, the training vectors less `origin`; and the chosen
+      model: the fields of `Duels`; `supports`, measured from `origin`; and the chosen
         `gamma`, `c` and `temperature`.
       held_out_accuracy: the chosen setting's balanced accuracy in the inner folds; NaN if there were none.
     """
@@ -90,24 +89,30 @@ class SVM(Stage):
         distances = distances_among(supports if whole else supports[np.resize(sample, round_up(len(sample)))])
         gamma, c, held_out = self._search(examples, sample, distances, *self._grids(len(origin)))
 
-        def train(rows: np.ndarray) -> Duels:
-            members, weights = class_members(labels, rows), clip_weights(labels, rows, balanced=self.balanced)
-            if not whole:
-                solved = solve_in_blocks(supports, labels, weights, gamma, c, seed=examples.seed)
-                return arrange_duels(members, *solved)
-            alphas, biases = solve_pairs(distance_kernel(distances, gamma), members, weights, np.array([c]))
-            return arrange_duels(members, alphas[..., 0], biases[..., 0])
-
+        members, sets = class_members(labels, everything), [everything]
         # Machines that learn from many more clips of each class than the search did score on another scale.
         if np.isin(labels, labels[sample]).sum() > 1.5 * len(sample):
             _, rows, test = holdout(labels, examples.groups, share=0.1, seed=examples.seed)
             test = np.random.default_rng(examples.seed).permutation(test[~examples.augmented[test]])
             test = test[:_MOST_HELD_OUT_CLIPS]
-            if len(test):
-                held_out = np.asarray(_score_rows(train(rows), supports, test, gamma)), labels[test]
+            sets += [rows] * bool(len(test))
+        weightings = np.array([clip_weights(labels, rows, balanced=self.balanced) for rows in sets])
+        if whole:
+            solved = solve_pairs(distance_kernel(distances, gamma), members, weightings[0], np.array([c]))
+            alphas, biases = (np.moveaxis(part, -1, 0) for part in solved)
+        else:
+            alphas, biases = solve_in_blocks(supports, labels, weightings, gamma, c, seed=examples.seed)
 
+        def machines(i: int) -> tuple[Array | np.ndarray, Duels]:
+            if gamma == 0 and examples.classes**2 < len(examples):
+                return as_planes(np.asarray(supports), members, alphas[i], biases[i])
+            return supports, arrange_duels(members, alphas[i], biases[i])
+
+        if len(sets) > 1:
+            held_out = np.asarray(_scores(*machines(1), supports[test], gamma)), labels[test]
         temperature, accuracy = calibrate(*held_out, default=_FIXED_TEMPERATURE, balanced=self.balanced)
-        model = {"origin": origin, "supports": supports, **train(everything)._asdict()}
+        kept, duels = machines(0)
+        model = {"origin": origin, "supports": kept, **duels._asdict()}
         for name, value in (("gamma", gamma), ("c", c), ("temperature", temperature)):
             model[name] = np.array(value, np.float32)
         return self.replace(model=model, held_out_accuracy=np.array(accuracy, np.float32))
@@ -157,21 +162,20 @@ class SVM(Stage):
 
 
 @jax.jit
-def _score_rows(duels: Duels, supports: Array, rows: Array, gamma: Array) -> Array:
-    def score(row: Array) -> Array:
-        return duel_scores(duels, distance_kernel(squared_distances(supports[row], supports), gamma))
+def _scores(supports: Array, duels: Duels, vectors: Array, gamma: Array) -> Array:
+    def score(vector: Array) -> Array:
+        return duel_scores(duels, distance_kernel(squared_distances(vector, supports), gamma))
 
-    return jax.lax.map(score, rows, batch_size=32)
+    return jax.lax.map(score, vectors, batch_size=256)
 
 
 def _check(examples: Examples) -> None:
     require(np.ndim(examples.inputs[0]) == 1, "An SVM needs one vector a clip. Pool the frames first.")
     require(examples.classes >= 2, "An SVM needs clips of at least 2 classes.")
     require(
-        len(examples) <= _MOST_CLIPS and examples.classes <= _MOST_CLASSES,
-        f"An SVM takes at most {_MOST_CLIPS:,} training clips and {_MOST_CLASSES:,} classes, not "
-        f"{len(examples):,} and {examples.classes:,}, since its time grows with the square of both. "
-        "Use the default config or its Ridge classifier, or train on a part of the clips.",
+        examples.classes <= _MOST_CLASSES,
+        f"An SVM takes at most {_MOST_CLASSES:,} classes, not {examples.classes:,}, since it needs a "
+        "machine for each pair. Use the default config or its Ridge classifier.",
     )
 
 

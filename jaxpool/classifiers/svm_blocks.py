@@ -13,6 +13,10 @@ from jaxpool.classifiers.kernels import distance_kernel, squared_distances
 from jaxpool.classifiers.svm_pairs import class_members, map_in_threads, round_up, solve_pairs
 
 _LEAST_BLOCK = 2048
+# Up to about this many clips, the exact machines cost little more than the clips' features did.
+_EXACT_CLIPS = 16_384
+# The least and the most clips in a part of a class.
+_PART_SIZES = (128, 4096)
 
 
 class _Block(NamedTuple):
@@ -20,78 +24,88 @@ class _Block(NamedTuple):
 
     rows: np.ndarray
     teams: list[np.ndarray]  # positions in `rows`
-    labels: np.ndarray  # of each team
+    numbers: np.ndarray  # of the teams, among all
     kernel: Array
 
 
 def solve_in_blocks(
-    vectors: Array,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    gamma: float,
-    c: float,
-    *,
-    seed: int,
-    most: int = 4096,
+    vectors: Array, labels: np.ndarray, weightings: np.ndarray, gamma: float, c: float, *, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `solve_pairs` for all classes and one C, in linear memory. Clips of weight zero are left out.
+    """As `solve_pairs` for all classes and one C, in time and memory that are linear in the clips.
 
     A pair's machine needs the kernel of its own two classes only, so classes are packed into blocks and
-    blocks meet two at a time. That is exact. A class of over `most` clips is dealt at random into equal
-    parts, each weighted as the whole, and the machines of its parts are averaged.
+    blocks meet two at a time. That is exact. In a large set, a class is dealt at random into equal parts,
+    each weighted as the whole. A part meets one part of each other class, and a pair's machines are averaged.
+
+    Args:
+      weightings: `[sets, clips]`. Each gives a set of machines, without the clips of weight zero.
 
     Returns:
-      Each clip's weight against each class, `[clips, classes]`, and the biases, `[classes, classes]`.
+      Each clip's weight against each class, `[sets, clips, classes]`, and `[sets, classes, classes]` biases.
     """
-    members = class_members(labels, np.random.default_rng(seed).permutation(np.flatnonzero(weights)))
-    classes, parts = len(members), np.array([-(-len(clips) // most) for clips in members])
-    packs = _pack([team for label in range(classes) for team in np.array_split(members[label], parts[label])])
-    size = round_up(max(sum(map(len, teams)) for teams in packs))
-    weights, cs = weights * parts[labels], np.array([c], np.float32)
+    members = class_members(labels, np.random.default_rng(seed).permutation(len(labels)))
+    classes, parts = len(members), _count_parts(np.bincount(labels))
+    dealt = [np.array_split(clips, count) for clips, count in zip(members, parts, strict=True)]
+    # Every class's first part, then the second ones: most teams that meet lie close together.
+    turns, owners = np.nonzero(np.arange(parts.max())[:, None] < parts)
+    teams = [dealt[owner][turn] for turn, owner in zip(turns, owners, strict=True)]
+    packs = _pack([len(team) for team in teams])
+    size = round_up(max(sum(len(teams[number]) for number in pack) for pack in packs))
+    weightings, cs = weightings * parts[labels], np.array([c], np.float32)
 
-    def prepare(teams: list[np.ndarray]) -> _Block:
-        rows, ends = np.resize(np.concatenate(teams), size), np.cumsum([len(team) for team in teams])
-        places = np.split(np.arange(ends[-1]), ends[:-1])
-        return _Block(rows, places, labels[[team[0] for team in teams]], _kernel(vectors, rows, rows, gamma))
+    def prepare(numbers: np.ndarray) -> _Block:
+        own = [teams[number] for number in numbers]
+        rows, ends = np.resize(np.concatenate(own), size), np.cumsum([len(team) for team in own])
+        return _Block(
+            rows, np.split(np.arange(ends[-1]), ends[:-1]), numbers, _kernel(vectors, rows, rows, gamma)
+        )
 
-    def meet(blocks: tuple[_Block, _Block]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def rivals(left: _Block, right: _Block) -> np.ndarray:
+        """Which teams of the one block meet which of the other. The fewer parts of a pair take turns."""
+        first, second = left.numbers[:, None], right.numbers
+        fewer = np.minimum(parts[owners[first]], parts[owners[second]])
+        matched = (turns[first] - turns[second]) % fewer == 0
+        return np.argwhere(matched & (first < second) & (owners[first] != owners[second]))
+
+    def meet(blocks: tuple[_Block, _Block]) -> list[tuple[np.ndarray, ...]]:
         left, right = blocks
-        if left is right:
-            rows, teams, owners, kernel = left
-            meets = np.triu(owners[:, None] != owners)
-        else:
-            rows, owners = np.r_[left.rows, right.rows], np.r_[left.labels, right.labels]
-            teams = left.teams + [team + size for team in right.teams]
-            on_left = np.arange(len(teams)) < len(left.teams)
-            meets = on_left[:, None] & ~on_left & (owners[:, None] != owners)
-            kernel = _join(left.kernel, _kernel(vectors, left.rows, right.rows, gamma), right.kernel)
-        pairs = np.argwhere(meets)
-        alphas, biases = solve_pairs(kernel, teams, weights[rows], cs, pairs=pairs)
-        used = np.concatenate(teams)
-        return rows[used], owners, alphas[used, :, 0], biases[..., 0]
+        (rows, places, numbers, kernel), pairs = left, rivals(left, right)
+        if left is not right:
+            rows, numbers = np.r_[rows, right.rows], np.r_[numbers, right.numbers]
+            places, pairs = places + [team + size for team in right.teams], pairs + np.array([0, len(places)])
+            kernel = _join(kernel, _kernel(vectors, left.rows, right.rows, gamma), right.kernel)
+        used = np.concatenate(places)
+        solved = (solve_pairs(kernel, places, weights[rows], cs, pairs=pairs) for weights in weightings)
+        return [(rows[used], owners[numbers], alpha[used, :, 0], bias[..., 0]) for alpha, bias in solved]
 
-    alphas, biases = np.zeros((len(labels), classes), np.float32), np.zeros((classes, classes), np.float32)
+    alphas = np.zeros((len(weightings), len(labels), classes), np.float32)
+    biases = np.zeros((len(weightings), classes, classes), np.float32)
     meetings = itertools.combinations_with_replacement(map(prepare, packs), 2)
-    rivals = [(left, right) for left, right in meetings if np.ptp(np.r_[left.labels, right.labels])]
-    for rows, owners, own_alphas, own_biases in map_in_threads(meet, rivals, clips=2 * size):
-        np.add.at(alphas, np.ix_(rows, owners), own_alphas)
-        np.add.at(biases, np.ix_(owners, owners), own_biases)
-    machines = np.outer(parts, parts).astype(np.float32)
+    for sets in map_in_threads(meet, (pair for pair in meetings if len(rivals(*pair))), clips=2 * size):
+        for i, (rows, sides, own_alphas, own_biases) in enumerate(sets):
+            np.add.at(alphas[i], np.ix_(rows, sides), own_alphas)
+            np.add.at(biases[i], np.ix_(sides, sides), own_biases)
+    machines = np.maximum.outer(parts, parts).astype(np.float32)
     return alphas / machines[labels], biases / machines
 
 
-def _pack(teams: list[np.ndarray]) -> list[list[np.ndarray]]:
-    """Puts the teams, largest first, into the first pack with room for them."""
-    room = max(_LEAST_BLOCK, *map(len, teams))
-    packs: list[list[np.ndarray]] = []
-    for team in sorted(teams, key=len, reverse=True):
-        for pack in packs:
-            if sum(map(len, pack)) + len(team) <= room:
-                pack.append(team)
-                break
-        else:
-            packs.append([team])
-    return packs
+def _count_parts(sizes: np.ndarray) -> np.ndarray:
+    """How many parts each class is dealt into, so that one part of each makes about `_EXACT_CLIPS` clips."""
+    rising = np.sort(sizes)
+    # What the small classes leave is shared among the larger ones.
+    shares = (_EXACT_CLIPS - np.cumsum(rising) + rising) // np.arange(len(sizes), 0, -1)
+    return -(-sizes // np.clip(shares.max(), *_PART_SIZES))
+
+
+def _pack(sizes: list[int]) -> list[np.ndarray]:
+    """Cuts the teams' numbers into runs that fit a block."""
+    room, used, starts = max(_LEAST_BLOCK, *sizes), 0, []
+    for number, size in enumerate(sizes):
+        used += size
+        if used > room:
+            starts.append(number)
+            used = size
+    return np.split(np.arange(len(sizes)), starts)
 
 
 # That pass would fuse the product with the sums around it, which makes it several times slower on a CPU.

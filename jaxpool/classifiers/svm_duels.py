@@ -46,6 +46,29 @@ def arrange_duels(members: list[np.ndarray], alphas: np.ndarray, biases: np.ndar
     return Duels(slots.reshape(-1, width), owners, alphas.reshape(-1, width, *alphas.shape[1:]), biases)
 
 
+def as_planes(
+    vectors: np.ndarray, members: list[np.ndarray], alphas: np.ndarray, biases: np.ndarray
+) -> tuple[np.ndarray, Duels]:
+    """Linear machines on `classes²` vectors in place of the training clips. They decide the same.
+
+    A machine is a plane, and its unit normal and the opposite of that are two support vectors that span it.
+    """
+    # Rounding leaves a pair's weights a little unequal, and then the tested vector's own square counts too.
+    squares = np.einsum("cf,cf->c", vectors, vectors).astype(np.float64)
+    squares += squares[np.concatenate(members)].mean()
+    pulls = [alphas[clips].T @ vectors[clips].astype(np.float64) for clips in members]
+    offsets = np.array([squares[clips] @ alphas[clips] / 2 for clips in members])
+    normals = np.subtract(pulls, np.swapaxes(pulls, 0, 1))
+    lengths, classes = np.linalg.norm(normals, axis=2), len(members)
+    duels = Duels(
+        slots=np.arange(classes**2, dtype=np.int32).reshape(classes, classes),
+        owners=np.arange(classes, dtype=np.int32),
+        alphas=(lengths[:, None] / 2 * np.eye(classes)).astype(np.float32),
+        biases=(biases - offsets + offsets.T).astype(np.float32),
+    )
+    return (normals / (lengths[..., None] + 1e-30)).reshape(classes**2, -1).astype(np.float32), duels
+
+
 def duel_decisions(duels: Duels, kernel: Array) -> Array:
     """From the kernel `[training clips, ...]`, each class's decision value `[classes, rival, ...]`."""
     pulls = jnp.einsum("kwr,kw...->kr...", duels.alphas, kernel[duels.slots], precision="highest")

@@ -25,7 +25,8 @@ from jaxpool.stage import Chain
 # Seconds in a CPU's batch. Small ones stay in its caches; an accelerator takes `_ACCELERATED` times more.
 _BATCH_SECONDS = {"samples": 5.12, "frames": 40.96}
 _MOST_CLIPS = 32
-_VECTORS = 96
+# Vectors in a batch, among few and among many. Each batch reads the whole of a large model.
+_VECTORS = (96, 512)
 _ACCELERATED = 16
 # Padding that costs a thread less than compiling another size would.
 _CHEAP_SECONDS = 400
@@ -81,7 +82,7 @@ class Program:
 
     def on_vectors(self, vectors: np.ndarray) -> list[Results]:
         """Each chain's results for `[clips, features]`."""
-        size = self._batch_size(_VECTORS, threads=1)
+        size = self._batch_size(_VECTORS[len(vectors) > 2048], threads=1)
         columns: list[np.ndarray] = []
         for start in range(0, len(vectors), size):
             batch = vectors[start : start + size]

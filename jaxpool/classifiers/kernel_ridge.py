@@ -70,10 +70,10 @@ def class_landmarks(vectors: np.ndarray, labels: np.ndarray, *, count: int, seed
 
     One step of k-means within each class (Zhang et al. 2008). Every clip then counts towards a landmark,
     which a random sample would need several times as many to match. Classes get equal shares, and what a
-    small one cannot use goes to the others.
+    small one cannot use goes to the others. Clips labelled -1 are left out.
     """
     rng = np.random.default_rng(seed)
-    classes, sizes = np.unique(labels, return_counts=True)
+    classes, sizes = np.unique(labels[labels >= 0], return_counts=True)
     landmarks = []
     for done, label in enumerate(classes[np.argsort(sizes)]):
         members = vectors[labels == label]

@@ -145,7 +145,7 @@ class Ridge(Stage):
         copies = examples.augmented
         for_copies = self.landmarks // 4 * int(copies.any())
         parts = [
-            class_landmarks(vectors[rows], examples.labels[rows], count=count, seed=examples.seed)
+            class_landmarks(vectors, np.where(rows, examples.labels, -1), count=count, seed=examples.seed)
             for rows, count in ((~copies, self.landmarks - for_copies), (copies, for_copies))
             if count
         ]

@@ -12,7 +12,7 @@ from jax import Array
 from jaxpool.classifiers.kernels import distance_kernel, squared_distances
 from jaxpool.classifiers.svm_pairs import class_members, map_in_threads, round_up, solve_pairs
 
-_LEAST_BLOCK = 2048
+_LEAST_BLOCK = 1024
 # Up to about this many clips, the exact machines cost little more than the clips' features did.
 _EXACT_CLIPS = 16_384
 # The least and the most clips in a part of a class.
@@ -25,6 +25,7 @@ class _Block(NamedTuple):
     rows: np.ndarray
     teams: list[np.ndarray]  # positions in `rows`
     numbers: np.ndarray  # of the teams, among all
+    vectors: Array
     kernel: Array
 
 
@@ -56,9 +57,8 @@ def solve_in_blocks(
     def prepare(numbers: np.ndarray) -> _Block:
         own = [teams[number] for number in numbers]
         rows, ends = np.resize(np.concatenate(own), size), np.cumsum([len(team) for team in own])
-        return _Block(
-            rows, np.split(np.arange(ends[-1]), ends[:-1]), numbers, _kernel(vectors, rows, rows, gamma)
-        )
+        places, chosen = np.split(np.arange(ends[-1]), ends[:-1]), _take(vectors, rows)
+        return _Block(rows, places, numbers, chosen, _kernel(chosen, chosen, gamma))
 
     def rivals(left: _Block, right: _Block) -> np.ndarray:
         """Which teams of the one block meet which of the other. The fewer parts of a pair take turns."""
@@ -69,11 +69,11 @@ def solve_in_blocks(
 
     def meet(blocks: tuple[_Block, _Block]) -> list[tuple[np.ndarray, ...]]:
         left, right = blocks
-        (rows, places, numbers, kernel), pairs = left, rivals(left, right)
+        (rows, places, numbers, _, kernel), pairs = left, rivals(left, right)
         if left is not right:
             rows, numbers = np.r_[rows, right.rows], np.r_[numbers, right.numbers]
             places, pairs = places + [team + size for team in right.teams], pairs + np.array([0, len(places)])
-            kernel = _join(kernel, _kernel(vectors, left.rows, right.rows, gamma), right.kernel)
+            kernel = _join(kernel, _kernel(left.vectors, right.vectors, gamma), right.kernel)
         used = np.concatenate(places)
         solved = (solve_pairs(kernel, places, weights[rows], cs, pairs=pairs) for weights in weightings)
         return [(rows[used], owners[numbers], alpha[used, :, 0], bias[..., 0]) for alpha, bias in solved]
@@ -108,10 +108,15 @@ def _pack(sizes: list[int]) -> list[np.ndarray]:
     return np.split(np.arange(len(sizes)), starts)
 
 
+@jax.jit
+def _take(vectors: Array, rows: Array) -> Array:
+    return vectors[rows]
+
+
 # That pass would fuse the product with the sums around it, which makes it several times slower on a CPU.
 @partial(jax.jit, compiler_options={"xla_disable_hlo_passes": "dot-library-rewriter"})
-def _kernel(vectors: Array, rows: Array, columns: Array, gamma: Array) -> Array:
-    return distance_kernel(squared_distances(vectors[rows], vectors[columns]), gamma)
+def _kernel(left: Array, right: Array, gamma: Array) -> Array:
+    return distance_kernel(squared_distances(left, right), gamma)
 
 
 @jax.jit

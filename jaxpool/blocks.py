@@ -9,15 +9,20 @@ from jax import Array
 from jax.typing import ArrayLike
 
 
-def map_blocks(transform: Callable[[ArrayLike], Any], *, rows: int, block: int, length: ArrayLike) -> Any:
+def map_blocks(
+    transform: Callable[[ArrayLike], Any], *, rows: int, block: int, length: ArrayLike | None
+) -> Any:
     """Joins `transform(first)`, which gives the `block` rows from `first` on, into `rows` rows.
 
-    Blocks that begin at or after `length` may be left as zeros.
+    Blocks that begin at or after `length`, if it is given, may be left as zeros.
     """
     if rows <= block:
         return jax.tree.map(lambda part: part[:rows], transform(0))
     transform = jax.jit(transform, inline=True)  # Traced once, for its shape and for the loop.
-    firsts, needed = jnp.arange(0, rows, block), _longest_in_batch(jnp.asarray(length))
+    firsts, needed = (
+        jnp.arange(0, rows, block),
+        _longest_in_batch(jnp.asarray(rows if length is None else length)),
+    )
     shapes = jax.eval_shape(transform, firsts[0])
 
     def skip(_: Array) -> Any:

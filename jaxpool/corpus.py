@@ -13,6 +13,7 @@ from jaxpool.errors import JaxpoolError, require
 from jaxpool.extraction import Extraction, extract, unreadable
 from jaxpool.inputs import Input
 from jaxpool.recipe import Recipe, fixed_part
+from jaxpool.runtime.batching import Program
 from jaxpool.runtime.cache import Store, cache_folder
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.runtime.program import chains_of_copies
@@ -128,7 +129,9 @@ class Corpus:
                 for chain in chains_of_copies(fixed_part(branch), copies=recipe.copies, seed=recipe.seed)
             )
         )
-        extraction = extract(chosen, chains, self.dataset.clips, monitor=self.monitor, cache=self._cache)
+        extraction = extract(
+            chosen, Program(chains), self.dataset.clips, monitor=self.monitor, cache=self._cache
+        )
         self._extractions[wanted, chosen] = dict(zip(chains, extraction.results, strict=False))
         return extraction
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxpool.data.audio import blame
 from jaxpool.data.clips import Clip
-from jaxpool.description import own_stages
 from jaxpool.errors import JaxpoolError
 from jaxpool.inputs import Input
 from jaxpool.runtime.batching import Program
@@ -17,7 +16,6 @@ from jaxpool.runtime.cache import Store, signature
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.runtime.results import Collector, Result, Results
 from jaxpool.runtime.threads import in_stripes
-from jaxpool.stage import Chain
 
 
 class Facts(NamedTuple):
@@ -55,17 +53,16 @@ class Extraction:
 
 def extract(
     source: Input,
-    chains: Sequence[Chain],
+    program: Program,
     clips: Sequence[Clip],
     *,
     monitor: Monitor,
     cache: Store | None = None,
 ) -> Extraction:
-    """Runs chains on every clip that can be read. Only the results stay in memory."""
-    program = Program(chains, rate=source.row_rate(), clips=len(clips))
+    """Runs a program on every clip that can be read. Only the results stay in memory."""
     # A user's stage may read anything, so nothing tells when its results go stale.
-    cache = None if own_stages((source, chains)) else cache
-    work_key = signature((source, chains)) if cache else ""
+    cache = cache if program.built_in and source.is_built_in() else None
+    work_key = signature((source, program.chains)) if cache else ""
     facts: dict[int, Facts] = {}
     keys: dict[int, str] = {}
     problems: dict[int, str] = {}
@@ -92,7 +89,7 @@ def extract(
                 advance()
 
     def work(rows: Iterator[int]) -> None:
-        for row, results in program.stream(uncached(rows)):
+        for row, results in program.stream(uncached(rows), rate=source.row_rate(), total=len(clips)):
             collector.add(row, results)
             advance()
             if cache:

@@ -1,6 +1,7 @@
 """A fitted recipe, and what can be done with it."""
 
 import dataclasses
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from jaxpool.extraction import extract
 from jaxpool.fusion import fuse, split_classifier
 from jaxpool.inputs import Audio
 from jaxpool.recipe import Recipe
-from jaxpool.runtime.batching import run_chains
+from jaxpool.runtime.batching import Program
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.splits import Fold
 from jaxpool.training import training_jobs
@@ -45,6 +46,11 @@ class Model:
         object.__setattr__(
             self, "recipe", self.recipe.map_stages(lambda stage: jax.tree.map(_to_device, stage))
         )
+
+
+_Programs = tuple[Program, Program | None]
+# Beside the models and not in them, since a program cannot be pickled.
+_kept_programs: weakref.WeakKeyDictionary[Model, dict[bool, _Programs]] = weakref.WeakKeyDictionary()
 
 
 class Predictions(NamedTuple):
@@ -139,15 +145,13 @@ def _apply(
     model: Model, clips: Sequence[Clip], skip_bad: bool, monitor: Monitor | None, *, classify: bool
 ) -> Embeddings:
     """Each readable clip's logits or else its features."""
-    recipe, (chains, classifier) = model.recipe, split_classifier(model.recipe)
-    if recipe.classifier is None:  # In one pass, so that no frames are kept.
-        chains = [(*chains[0], classifier if classify else classifier.as_features())]
+    branches, classifier = _programs(model, classify)
     parts, names = [], []
     skipped: list[str] = []
     warnings: list[str] = []
     for start in range(0, len(clips), _CLIPS_AT_ONCE):
         some = clips[start : start + _CLIPS_AT_ONCE]
-        extraction = extract(recipe.input, chains, some, monitor=monitor or Monitor())
+        extraction = extract(model.recipe.input, branches, some, monitor=monitor or Monitor())
         skipped += extraction.problems.values()
         require(skip_bad or not skipped, "\n".join(skipped))
         for row, facts in zip(extraction.rows, extraction.facts, strict=True):
@@ -155,11 +159,21 @@ def _apply(
             warnings += filter(None, [rate_warning(model, name, facts.rate)])
             warnings += [f"{name}: it is silent, so the answer means nothing"] * facts.silent
         if extraction.results:
-            fused = fuse(recipe, extraction.results)
-            parts.append(
-                (run_chains([(classifier,)], fused)[0] if classify and recipe.classifier else fused).values
-            )
+            rows = np.asarray(fuse(model.recipe, extraction.results).values)
+            parts.append(classifier.on_vectors(rows, total=len(rows))[0].values if classifier else rows)
     return Embeddings(names, np.concatenate(parts or [np.empty((0, 0), np.float32)]), skipped, warnings)
+
+
+def _programs(model: Model, classify: bool) -> _Programs:
+    """The branches and, if it is to follow, the classifier. Planning them takes as long as one clip does."""
+    kept = _kept_programs.setdefault(model, {})
+    if classify not in kept:
+        chains, last = split_classifier(model.recipe)
+        if model.recipe.classifier is None:  # In one pass, so that no frames are kept.
+            kept[classify] = Program([(*chains[0], last if classify else last.as_features())]), None
+        else:
+            kept[classify] = Program(chains), Program([(last,)]) if classify else None
+    return kept[classify]
 
 
 def _to_device(leaf: Any) -> Any:

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import io
 import json
@@ -322,7 +323,7 @@ def test_the_projection_goes_through_the_stages_that_learned():
     ids=["evaluate", "sweep"],
 )
 def test_the_commands_check_the_report_first_and_write_it(tmp_path, capsys, monkeypatch, command, flags):
-    monkeypatch.setattr("jaxpool.launch.command._start_jax", lambda _: None)
+    monkeypatch.setattr("jaxpool.launch.command._jax_started", contextlib.nullcontext)
     rng = np.random.default_rng(0)
     for i in range(12):
         (folder := tmp_path / "data" / "ab"[i % 2]).mkdir(parents=True, exist_ok=True)

@@ -75,11 +75,11 @@ def test_cells_that_do_not_fit_together_take_turns(tones, monkeypatch):
     study = Study(recipe=load_config("mfcc"), vary={"mfcc.mfcc": [jaxpool.MFCC(), jaxpool.LogMel()]})
     together, asked, extract = run_sweep(study, tones, folds=2), [], corpus.extract
 
-    def room_for_one(source, chains, clips, **options):
-        asked.append(len(chains))
-        if len(chains) > 1:
+    def room_for_one(source, program, clips, **options):
+        asked.append(len(program.chains))
+        if len(program.chains) > 1:
             raise MemoryShortage("too large")
-        return extract(source, chains, clips, **options)
+        return extract(source, program, clips, **options)
 
     monkeypatch.setattr(corpus, "extract", room_for_one)
     apart = run_sweep(study, tones, folds=2)

@@ -195,7 +195,7 @@ def _stacked(mixtures: list[Mixture]) -> dict[str, np.ndarray]:
 
 def _score(stage: GMM, examples: Examples) -> np.ndarray:
     """`[clips, classes]` logits, from evenly spaced frames of each clip."""
-    logits = []
+    logits, stage = [], jax.device_put(stage)
     for clip in examples.inputs:
         count = min(len(clip), _HELD_OUT_FRAMES_OF_A_CLIP)
         frames = clip[np.arange(count) * len(clip) // count]

@@ -37,12 +37,11 @@ def answer_pieces(model: Model, pieces: Iterable[tuple[Piece, Recording]]) -> It
     batches = _batches(pieces)
     first = next(batches)
     # A brief recording's one or two pieces are not worth padding to a batch.
-    clips = 1 if len(first[0]) <= 2 else _BATCH_PIECES
-    branches = Program(list(recipe.branches.values()), rate=recipe.input.row_rate(), clips=clips)
-    classifier = None
-    if recipe.classifier:
-        classifier = Program([(_WithFamiliarity(recipe.classifier),)], rate=None, clips=clips)
-    answer = functools.partial(_answer_batch, model, branches, classifier)
+    total = 1 if len(first[0]) <= 2 else _BATCH_PIECES
+    classifier = Program([(_WithFamiliarity(recipe.classifier),)]) if recipe.classifier else None
+    answer = functools.partial(
+        _answer_batch, model, Program(list(recipe.branches.values())), classifier, total
+    )
     waiting: collections.deque[Future[list[Answer]]] = collections.deque()
     # The same threads throughout, unlike calls of `predict`: each new one would leave its heap behind.
     with ThreadPoolExecutor(threads) as pool:
@@ -71,16 +70,19 @@ def _batches(pieces: Iterable[tuple[Piece, Recording]]) -> Iterator[_Batch]:
     yield run, sounds
 
 
-def _answer_batch(model: Model, branches: Program, classifier: Program | None, batch: _Batch) -> list[Answer]:
+def _answer_batch(
+    model: Model, branches: Program, classifier: Program | None, total: int, batch: _Batch
+) -> list[Answer]:
     pieces, sounds = batch
     heard: Iterator[tuple[np.ndarray, float]] = iter(())
     if sounds:
         collector = Collector(len(sounds))
-        for i, results in branches.stream((i, model.recipe.input(x), NO_KEY) for i, x in enumerate(sounds)):
+        clips = ((i, model.recipe.input(sound), NO_KEY) for i, sound in enumerate(sounds))
+        for i, results in branches.stream(clips, rate=model.recipe.input.row_rate(), total=total):
             collector.add(i, results)
         rows = np.asarray(fuse(model.recipe, collector.results()).values)
         if classifier:
-            rows = np.asarray(classifier.on_vectors(rows)[0].values)
+            rows = np.asarray(classifier.on_vectors(rows, total=total)[0].values)
         classes = len(model.labels)
         familiarity = rows[:, classes] if rows.shape[1] > classes else itertools.repeat(np.nan)
         heard = zip(softmax(rows[:, :classes]), familiarity, strict=False)

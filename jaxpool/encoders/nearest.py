@@ -28,7 +28,7 @@ def _least(values: Array, count: int) -> tuple[Array, Array]:
     return jax.lax.scan(take, values, length=count)[1]
 
 
-def _search(frames: Array, table: Array, length: Array, *, count: int) -> tuple[Array, Array]:
+def _search(frames: Array, table: Array, length: ArrayLike | None, *, count: int) -> tuple[Array, Array]:
     """For each frame x, the rows of `table` whose products with [x, 1] are least, and those products."""
 
     size = even_block(len(frames), _BLOCK)
@@ -70,8 +70,7 @@ def nearest_words(
     spare = -len(words) % _GROUP
     squares = jnp.pad(jnp.sum(words**2, axis=1), (0, spare), constant_values=1e37)
     table = jnp.column_stack([jnp.pad(-2 * words, ((0, spare), (0, 0))), squares])
-    needed = jnp.asarray(len(frames) if length is None else length)
-    ids, least = lane_by_lane(functools.partial(_search, count=count))(frames, table, needed)
+    ids, least = lane_by_lane(functools.partial(_search, count=count))(frames, table, length)
     return jnp.minimum(ids, len(words) - 1), jnp.maximum(least + jnp.sum(frames**2, 1, keepdims=True), 0)
 
 

@@ -101,7 +101,7 @@ def nonnegative_codes(
         unconstrained = jax.lax.dynamic_slice_in_dim(padded, first, block) @ projection
         return solve(unconstrained, unconstrained)
 
-    return map_blocks(encode, rows=len(frames), block=block, length=len(frames) if length is None else length)
+    return map_blocks(encode, rows=len(frames), block=block, length=length)
 
 
 def initial_dictionary(

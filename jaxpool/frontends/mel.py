@@ -56,7 +56,9 @@ def frame_power(clip: Padded, bank: np.ndarray) -> Padded:
     """
     hop = round(clip.rate * _HOP_SECONDS)
     window = np.hanning(_window_width(clip.rate) + 1)[:-1].astype(np.float32)
-    return band_power(clip, window, bank, hop=hop, count=lambda samples: 1 + samples // hop)
+    frames, length = 1 + len(clip.values) // hop, 1 + clip.length // hop
+    power = band_power(clip.values, window, bank, hop=hop, frames=frames, length=length)
+    return Padded.masked(power, length, clip.rate / hop)
 
 
 def log_mel(clip: Padded, *, bands: int = 70, floor: ArrayLike = 1.0, unit_rms: bool = True) -> Padded:

@@ -1,8 +1,7 @@
 """The short-time power spectrum that every front end starts from."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -21,28 +20,32 @@ _BANDS_AT_ONCE = 96
 
 
 def band_power(
-    clip: Padded, window: np.ndarray, bank: np.ndarray, *, hop: int, count: Callable[[Any], Any]
-) -> Padded:
+    samples: Array,
+    window: np.ndarray,
+    bank: np.ndarray,
+    *,
+    hop: int,
+    frames: int,
+    length: ArrayLike | None = None,
+) -> Array:
     """Power in each band of a filter bank, frame by frame.
 
     Frame t is centred on sample `t * hop`; samples outside the clip count as zero.
 
     Args:
-      clip: `[time]` samples.
+      samples: `[time]`.
       window: `[width]`, no wider than the FFT.
       bank: `[fft // 2 + 1, bands]` weights on the power of each FFT bin; its shape sets the FFT's size.
       hop: samples between frames.
-      count: gives the number of frames for a number of samples.
+      frames: how many frames to return.
+      length: how many of them are needed. The others may be left as zeros.
 
     Returns:
       `[frames, bands]`.
     """
     width, fft = len(window), 2 * (len(bank) - 1)
-    frames, length = count(len(clip.values)), count(clip.length)
     block = even_block(frames, _BLOCK)
-    padded = jnp.pad(
-        clip.values, (width // 2, max(0, (frames + -frames % block) * hop + width - len(clip.values)))
-    )
+    padded = jnp.pad(samples, (width // 2, max(0, (frames + -frames % block) * hop + width - len(samples))))
 
     def transform(first: ArrayLike) -> Array:
         starts = (first + jnp.arange(block)) * hop
@@ -54,9 +57,7 @@ def band_power(
             parts.append(jnp.matmul(part.real**2 + part.imag**2, weights, precision="highest"))
         return jnp.concatenate(parts, axis=1)
 
-    return Padded.masked(
-        map_blocks(transform, rows=frames, block=block, length=length), length, clip.rate / hop
-    )
+    return map_blocks(transform, rows=frames, block=block, length=length)
 
 
 def _diagonal_blocks(bank: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -108,7 +109,9 @@ def spectrogram(clip: Padded, *, window: int = 400, hop: int = 96, bands: int = 
       `[ceil(time / hop), bands]`.
     """
     taper, bank = spectrogram_tables(window, bands)
-    return band_power(clip, taper, bank, hop=hop, count=lambda samples: (samples + hop - 1) // hop)
+    frames, length = -(-len(clip.values) // hop), (clip.length + hop - 1) // hop
+    power = band_power(clip.values, taper, bank, hop=hop, frames=frames, length=length)
+    return Padded.masked(power, length, clip.rate / hop)
 
 
 class Spectrogram(FrontEnd):

@@ -15,7 +15,7 @@ from jaxpool.pooling.subspace import SubspacePool
 from jaxpool.report.axes import Axis, name_axis, number_axis, shortened
 from jaxpool.report.charts import COLOURS, Chart, Figure, Series, shaded
 from jaxpool.report.listening import shades
-from jaxpool.runtime.batching import run_chains
+from jaxpool.runtime.batching import Program, run_chains
 from jaxpool.runtime.monitor import Monitor
 from jaxpool.runtime.results import Results
 from jaxpool.scores import Evaluation
@@ -84,7 +84,7 @@ def _projection_figures(evaluation: Evaluation, model: Model, chain: Chain) -> l
     # A batch, and not a single clip, cut at the learners: that is what the evaluation has compiled.
     cuts = [0, *(i for i, stage in enumerate(chain) if stage.learns)]
     *pieces, last = [chain[start:stop] for start, stop in itertools.pairwise([*cuts, len(chain)])]
-    extraction = extract(source, [pieces[0] if pieces else ()], [clip, clip], monitor=Monitor())
+    extraction = extract(source, Program([pieces[0] if pieces else ()]), [clip, clip], monitor=Monitor())
     if extraction.problems:
         return []
     frames = functools.reduce(_run, pieces[1:], extraction.results[0])

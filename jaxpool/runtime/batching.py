@@ -35,32 +35,38 @@ _HUGE = 1 << 22
 _ONE_AT_A_TIME = threading.Lock()
 NO_KEY = np.zeros(2, np.uint32)
 
+_Numbered = tuple[int, np.ndarray, np.ndarray]
+
 
 class Program:
     """Chains that start from the same clips, compiled together.
 
-    Args:
+    Attributes:
       chains: of stages that have nothing left to learn.
-      rate: rows a second in the clips, or None for vectors.
-      clips: how many will come. A single clip is not padded to a batch.
+      built_in: whether none of the stages is a user's own.
     """
 
-    def __init__(self, chains: Sequence[Chain], *, rate: float | None, clips: int) -> None:
+    def __init__(self, chains: Sequence[Chain]) -> None:
+        self.chains, self.built_in = chains, not own_stages(chains)
         tree, order = plan(list(dict.fromkeys(chains)))
         place = {chain: i for i, chain in enumerate(order)}
         self._places = [place[chain] for chain in chains]
-        self._mesh, self._threads = local_mesh(), cores()
+        self._mesh = local_mesh()
         self._tree = jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
-        self._rate, self._clips, self._built_in = rate, clips, not own_stages(chains)
 
     def stream(
-        self, clips: Iterable[tuple[int, np.ndarray, np.ndarray]]
+        self, clips: Iterable[_Numbered], *, rate: float, total: int
     ) -> Iterator[tuple[int, list[Result]]]:
-        """From each sequence's number, values and key to its number and results, in any order."""
-        assert self._rate is not None
-        waiting: dict[int, list[tuple[int, np.ndarray, np.ndarray]]] = defaultdict(list)
+        """From each sequence's number, values and key to its number and results, in any order.
+
+        Args:
+          rate: rows a second in the sequences.
+          total: how many the whole job has, in all threads. A single one is not padded to a batch.
+        """
+        waiting: dict[int, list[_Numbered]] = defaultdict(list)
         used: set[int] = set()
-        cheap = _CHEAP_SECONDS * self._rate
+        lanes: dict[int, int] = {}
+        cheap = _CHEAP_SECONDS * rate
 
         def best_size(size: int) -> int:
             """A few clips take the padding of a size that is in use, in place of another compilation."""
@@ -68,21 +74,24 @@ class Program:
             return roomier if len(waiting[size]) * (roomier - size) <= cheap else size
 
         for clip in clips:
-            size = bucket_size(len(clip[1]), self._rate)
+            size = bucket_size(len(clip[1]), rate)
             waiting[size].append(clip)
-            count, batch = len(waiting[size]), self._sequences_in_batch(size, clip[1].ndim)
+            if size not in lanes:
+                fitting = _BATCH_SECONDS["samples" if clip[1].ndim == 1 else "frames"] * rate / size
+                lanes[size] = self._lanes(min(fitting, _MOST_CLIPS), total=total, threads=cores())
+            count = len(waiting[size])
             # The first clips wait, to show which sizes are common.
             ready = size in used or (count * size > cheap / 4 and best_size(size) == size)
-            if ready and count % batch == 0:
+            if ready and count % lanes[size] == 0:
                 used.add(size)
-                yield from self._run_sequences(size, waiting.pop(size))
+                yield from self._run_sequences(waiting.pop(size), (lanes[size], size), rate)
         for size in sorted(waiting, reverse=True):
             used.add(chosen := best_size(size))
-            yield from self._run_sequences(chosen, waiting[size])
+            yield from self._run_sequences(waiting[size], (lanes[chosen], chosen), rate)
 
-    def on_vectors(self, vectors: np.ndarray) -> list[Results]:
-        """Each chain's results for `[clips, features]`."""
-        size = self._batch_size(_VECTORS[len(vectors) > 2048], threads=1)
+    def on_vectors(self, vectors: np.ndarray, *, total: int) -> list[Results]:
+        """Each chain's results for `[clips, features]`. `total` is as for `stream`."""
+        size = self._lanes(_VECTORS[len(vectors) > 2048], total=total, threads=1)
         columns: list[np.ndarray] = []
         for start in range(0, len(vectors), size):
             batch = vectors[start : start + size]
@@ -93,54 +102,46 @@ class Program:
                 column[start : start + size] = part[: len(batch)]
         return [Results(column, None) for column in columns]
 
-    def _batch_size(self, on_a_cpu: int, *, threads: int) -> int:
-        each = 1 if self._clips == 1 else on_a_cpu
-        if jax.default_backend() != "cpu":
-            share = -(-self._clips // (threads * self._mesh.size))
-            each = min(on_a_cpu * _ACCELERATED, 1 << (share - 1).bit_length())
+    def _lanes(self, fitting: float, *, total: int, threads: int) -> int:
+        """The clips in a batch, where `fitting` of them would suit one CPU core."""
+        each = max(round(fitting), 1)
+        if total == 1 or fitting <= 0.125:  # Even an accelerator takes very long clips one at a time.
+            each = 1
+        elif jax.default_backend() != "cpu":
+            share = -(-total // (threads * self._mesh.size))
+            each = min(each * _ACCELERATED, 1 << (share - 1).bit_length())
         return self._mesh.size * each
 
-    def _sequences_in_batch(self, size: int, dimensions: int) -> int:
-        assert self._rate is not None
-        fitting = _BATCH_SECONDS["samples" if dimensions == 1 else "frames"] * self._rate / size
-        # Where the clips are very long, even an accelerator takes them one at a time.
-        return (
-            self._batch_size(min(max(round(fitting), 1), _MOST_CLIPS), threads=self._threads)
-            if fitting > 0.125
-            else self._mesh.size
-        )
-
     def _run_sequences(
-        self, size: int, clips: list[tuple[int, np.ndarray, np.ndarray]]
+        self, clips: list[_Numbered], shape: tuple[int, int], rate: float
     ) -> Iterator[tuple[int, list[Result]]]:
-        first = clips[0][1]
-        count = self._sequences_in_batch(size, first.ndim)
+        first, count = clips[0][1], shape[0]
         for start in range(0, len(clips), count):
             batch = clips[start : start + count]
-            values = np.zeros((count, size, *first.shape[1:]), first.dtype)
+            values = np.zeros((*shape, *first.shape[1:]), first.dtype)
             lengths, keys = np.ones(count, np.int32), np.zeros((count, 2), np.uint32)
             for lane, (_, rows, key) in enumerate(batch):
                 values[lane, : len(rows)], lengths[lane], keys[lane] = rows, len(rows), key
             with _ONE_AT_A_TIME if values[0].size > _HUGE else contextlib.nullcontext():
-                results = self._run(Padded(values, lengths, self._rate), keys)  # type: ignore[arg-type]
+                results = self._run(Padded(values, lengths, rate), keys)  # type: ignore[arg-type]
             for lane, (number, _, _) in enumerate(batch):
                 yield number, [_unpad(result, lane) for result in results]
 
     def _run(self, clips: Any, keys: np.ndarray) -> list[Any]:
-        results = jax.tree.map(np.asarray, _compiled()(self._tree, clips, keys, self._mesh, self._built_in))
+        results = jax.tree.map(np.asarray, _compiled()(self._tree, clips, keys, self._mesh, self.built_in))
         return [results[place] for place in self._places]
 
 
 def run_chains(chains: Sequence[Chain], inputs: Results, advance: Advance = ignore) -> list[Results]:
     """Each chain's results for clips that are in memory."""
-    count = len(inputs.values)
-    program = Program(chains, rate=inputs.rate, clips=count)
-    if inputs.rate is None:
-        return program.on_vectors(np.asarray(inputs.values))
+    count, program, rate = len(inputs.values), Program(chains), inputs.rate
+    if rate is None:
+        return program.on_vectors(np.asarray(inputs.values), total=count)
     collector = Collector(count)
 
     def work(rows: Iterator[int]) -> None:
-        for row, results in program.stream((row, inputs.values[row], NO_KEY) for row in rows):
+        clips = ((row, inputs.values[row], NO_KEY) for row in rows)
+        for row, results in program.stream(clips, rate=rate, total=count):
             collector.add(row, results)
             advance()
 

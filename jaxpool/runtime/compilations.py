@@ -22,10 +22,10 @@ def keep_compilations() -> None:
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-    def mend(message: Warning | str, *rest: Any) -> None:
+    def mend(message: Warning | str, *rest: Any, **named: Any) -> None:
         """JAX only warns of an entry that a kill left half written, and never replaces it."""
         if not (fault := _FAULT.match(str(message))):
-            show(message, *rest)
+            show(message, *rest, **named)
         elif fault[1] == "reading":
             for entry in folder.glob(f"{fault[2]}-*-cache"):
                 with contextlib.suppress(OSError):

@@ -3,8 +3,6 @@
 python benchmarks/against_peers.py --esc10=CLIPS.csv --esc50=CLIPS.csv     (columns: path, label, fold)
 """
 
-import json
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -18,13 +16,6 @@ import jaxpool
 ESC10 = flags.DEFINE_string("esc10", None, "ESC-10's table.", required=True)
 ESC50 = flags.DEFINE_string("esc50", None, "ESC-50's table.", required=True)
 REPEATS = flags.DEFINE_integer("repeats", 3, "Runs of each after the first.")
-
-
-def accuracy(printed: str) -> str:
-    if printed.startswith("{"):
-        return f"{100 * json.loads(printed)['accuracy']:.1f}"
-    found = re.search(r"Accuracy ([\d.]+)%", printed)
-    return found[1] if found else ""
 
 
 def rows(folder: str) -> Iterator[list[object]]:
@@ -60,7 +51,7 @@ def rows(folder: str) -> Iterator[list[object]]:
         peer_seconds = next(iter(results.values()))[1].seconds
         for name, (first, warm) in results.items():
             figures = f"{warm.seconds:.2f}", f"{peer_seconds / warm.seconds:.1f}", f"{first.seconds:.2f}"
-            yield [name, accuracy(warm.printed), *figures, f"{warm.gigabytes:.2f}"]
+            yield [name, warm.accuracy, *figures, f"{warm.gigabytes:.2f}"]
 
 
 def main(_: list[str]) -> None:

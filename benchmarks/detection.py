@@ -10,16 +10,14 @@ classes from the same two folds, each looped, at equal power, with a crossfade o
 import argparse
 import itertools
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from processes import JAXPOOL, run
 from timing import print_table
 
 import jaxpool
@@ -114,20 +112,14 @@ def score(model: jaxpool.Model, sounds: Sequence[Sound], background: Background)
 
 def time_command(model: Path, samples: np.ndarray, repeats: int) -> list[object]:
     """Whole processes on a 16-bit WAV. Ten minutes run once to fill the caches, then thrice."""
-    path, runs = model.with_name("long.wav"), []
+    path = model.with_name("long.wav")
     with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
         for _ in range(repeats):
             file.write(samples)
-    # Through a small process, because a child's peak memory starts from its parent's.
-    launch = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
-    report = "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    detect = ["-m", "jaxpool.launch.main", "detect", f"--model={model}", f"--out={path}.csv", path]
-    for _ in range(4 if repeats == 1 else 1):
-        start = time.perf_counter()
-        peak = subprocess.check_output([sys.executable, "-c", f"{launch}; {report}", sys.executable, *detect])
-        runs.append(time.perf_counter() - start)
-    seconds = statistics.median(runs[-3:])
-    return [10 * repeats, seconds, round(600 * repeats / seconds), int(peak) // 1024]
+    detect = [*JAXPOOL, "detect", f"--model={model}", f"--out={path}.csv", path]
+    runs = [run(detect) for _ in range(4 if repeats == 1 else 1)][-3:]
+    seconds = statistics.median(one.seconds for one in runs)
+    return [10 * repeats, seconds, round(600 * repeats / seconds), round(1000 * runs[-1].gigabytes)]
 
 
 def main() -> None:

@@ -10,16 +10,13 @@ folds, so the accuracy means nothing and is not shown. It needs Linux or macOS.
 import argparse
 import csv
 import json
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from processes import JAXPOOL, run
 from timing import print_table
 
 from jaxpool.data.dataset import Dataset
@@ -63,16 +60,12 @@ def main() -> None:
         if shutil.disk_usage(folder).free < 1.1 * flags.clips * CLIP_BYTES:
             parser.error(f"{folder.parent} has no room for {flags.clips} clips: set TMPDIR or lower --clips")
         table = write_scenes(load_dataset(flags.data), flags.clips, folder)
-        command = [sys.executable, Path(__file__).parents[1] / "launch" / "evaluate.py", "--config=nmf_hog"]
         options = ["--set=input.rate=None", "--nocache", f"--data={table}", f"--out={folder / 'out'}"]
-        start = time.perf_counter()
-        subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
+        done = run([*JAXPOOL, "evaluate", "--config=nmf_hog", *options])
         stages = json.loads((folder / "out" / "results.json").read_text(encoding="utf-8"))["seconds"]
 
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     header = ["clips", "whole process, s", "of which reading and front ends, s", "peak memory, GB"]
-    print_table(header, [(flags.clips, seconds, stages["reading and front ends"], peak / 1e9)])
+    print_table(header, [(flags.clips, done.seconds, stages["reading and front ends"], done.gigabytes)])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="jaxpool",
-    version="0.1.0",
+    version="0.2.0",
     description="Recognise sounds from a few hundred labelled clips, and compare ways of pooling over time.",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -28,7 +28,7 @@ setup(
         "rich>=13",
         "safetensors>=0.5",
         "scikit-learn>=1.6",
-        "scipy>=1.13",
+        "scipy>=1.14",
         "soundfile>=0.13",
         "soxr>=0.5",
         "threadpoolctl>=3.5",

@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a clone, `configs` and `launch` lie beside this package; in a wheel, inside it.
 _clone = Path(__file__).parent.parent

@@ -21,7 +21,7 @@ setup(
         # With the NumPy of Python 3.11, that version adds 0.4 s to every import of JAX.
         "ml_dtypes!=0.7.0; python_version<'3.12'",
         "numpy>=2",
-        "optax>=0.2.7",
+        "optax>=0.2.8",
         "pillow>=10",
         "platformdirs>=4",
         "psutil>=5.9",

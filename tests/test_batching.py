@@ -1,3 +1,7 @@
+import gc
+import pickle
+import weakref
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -6,7 +10,7 @@ import jaxpool
 from jaxpool import Padded, Stage
 from jaxpool.runtime import memory
 from jaxpool.runtime.batching import bucket_size, run_chains
-from jaxpool.runtime.results import Results
+from jaxpool.runtime.results import Collector, Result, Results
 
 traces = []
 
@@ -98,3 +102,25 @@ def test_one_long_clip_is_not_taken_for_the_rule(monkeypatch):
     watch = memory.MemoryWatch(10_000)
     watch.add(10**8)
     assert [watch.add(10**4) for _ in range(100)] == [None] * 100
+
+
+def test_results_come_back_in_the_order_of_their_rows_without_the_missing_ones():
+    collector, frames = Collector(5), np.zeros((2, 1))
+    for row in (4, 0, 3):
+        frames[:] = row  # A batch's buffer may be used again.
+        collector.add(row, [Result(frames, 10.0), Result(frames[0], None)])
+    kept, vectors = collector.results()
+    assert [clip[0, 0] for clip in kept.values] == vectors.values[:, 0].tolist() == [0, 3, 4]
+    with pytest.raises(jaxpool.JaxpoolError, match="differ in size"):
+        collector.add(1, [Result(frames, 10.0), Result(np.zeros(2), None)])
+
+
+def test_a_model_that_has_predicted_can_be_pickled_and_freed(tones):
+    model = jaxpool.fit(jaxpool.load_config("mfcc"), tones)
+    answers = jaxpool.predict(model, tones.clips[:1])
+    again = jaxpool.predict(pickle.loads(pickle.dumps(model)), tones.clips[:1])
+    np.testing.assert_array_equal(again.probabilities, answers.probabilities)
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None

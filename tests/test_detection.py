@@ -242,7 +242,7 @@ def test_segment_scores_agree_with_scikit_learn():
     counts = count_segments([(marked, found)])
     scores = [(count.precision, count.recall, count.f1, count.marked) for count in counts.values()]
     np.testing.assert_allclose(
-        np.transpose(scores), precision_recall_fscore_support(grid(marked), grid(found))
+        np.transpose(scores), precision_recall_fscore_support(grid(marked), grid(found), average=None)
     )
 
 

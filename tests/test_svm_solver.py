@@ -223,7 +223,7 @@ def test_the_machines_grow_in_number_as_the_clips_do(monkeypatch):
 
 @pytest.mark.parametrize(
     ("sizes", "parts"),
-    [([800] * 20, [1] * 20), ([4000] * 20, [5] * 20), ([4000, *[100] * 99], [1] * 100), ([9000, 5], [3, 1])],
+    [([400] * 20, [1] * 20), ([2000] * 20, [5] * 20), ([3000, *[50] * 99], [1] * 100), ([9000, 5], [3, 1])],
 )
 def test_only_large_sets_are_dealt_into_parts(sizes, parts):
     assert svm_blocks._count_parts(np.array(sizes)).tolist() == parts

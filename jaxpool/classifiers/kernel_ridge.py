@@ -18,7 +18,10 @@ _JITTER = 1e-3
 def sphere_kernel(vectors: Vectors, support: Vectors, *, gamma: float) -> Vectors:
     """The Gaussian kernel exp(−γ |a − b|²) of unit vectors, `[..., features]` by `[count, features]`."""
     with jax.default_matmul_precision("highest"):
-        return vectors.__array_namespace__().exp(2 * gamma * (vectors @ support.T - 1))
+        exponents = vectors @ support.T
+    exponents -= 1  # In place, where it is NumPy's.
+    exponents *= 2 * gamma
+    return vectors.__array_namespace__().exp(exponents)
 
 
 def kernel_ridge(
@@ -55,7 +58,8 @@ def nystrom_ridge(
     for start in range(0, len(vectors), _BLOCK):
         rows = slice(start, start + _BLOCK)
         scales = penalties[rows, None].astype(np.float32) ** -0.5
-        kernel = scales * sphere_kernel(vectors[rows], landmarks, gamma=gamma)
+        kernel = sphere_kernel(vectors[rows], landmarks, gamma=gamma)
+        kernel *= scales
         coordinates = blas.strmm(1, inverse, kernel.T, lower=True, overwrite_b=True)
         normal += blas.ssyrk(1, coordinates, lower=True)
         moments += coordinates @ (scales * targets[rows])

@@ -14,7 +14,7 @@ from jaxpool.classifiers.svm_pairs import class_members, map_in_threads, round_u
 
 _LEAST_BLOCK = 1024
 # Up to about this many clips, the exact machines cost little more than the clips' features did.
-_EXACT_CLIPS = 16_384
+_EXACT_CLIPS = 8192
 # The least and the most clips in a part of a class.
 _PART_SIZES = (128, 4096)
 

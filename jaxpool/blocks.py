@@ -32,6 +32,19 @@ def map_blocks(
     return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:rows], parts)
 
 
+def map_frames(
+    transform: Callable[[Array], Any], frames: Array, *, most: int, length: ArrayLike | None
+) -> Any:
+    """`map_blocks` for a `transform` that treats each row apart, in blocks of at most `most` rows."""
+    block = even_block(len(frames), most)
+    padded = jnp.pad(frames, ((0, -len(frames) % block), (0, 0)))
+
+    def from_row(first: ArrayLike) -> Any:
+        return transform(jax.lax.dynamic_slice_in_dim(padded, first, block))
+
+    return map_blocks(from_row, rows=len(frames), block=block, length=length)
+
+
 def even_block(rows: int, most: int) -> int:
     """The size of the fewest equal blocks, of at most `most`, that cover `rows`."""
     return -(-rows // -(-rows // most))

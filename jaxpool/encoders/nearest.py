@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool.blocks import even_block, map_blocks
+from jaxpool.blocks import map_frames
 from jaxpool.solver import lane_by_lane
 
 # Frames searched at once: their distances stay in the cache, and memory does not grow with the clip.
@@ -31,11 +31,7 @@ def _least(values: Array, count: int) -> tuple[Array, Array]:
 def _search(frames: Array, table: Array, length: ArrayLike | None, *, count: int) -> tuple[Array, Array]:
     """For each frame x, the rows of `table` whose products with [x, 1] are least, and those products."""
 
-    size = even_block(len(frames), _BLOCK)
-    padded = jnp.pad(frames, ((0, -len(frames) % size), (0, 0)))
-
-    def search_block(first: ArrayLike) -> tuple[Array, Array]:
-        block = jax.lax.dynamic_slice_in_dim(padded, first, size)
+    def search_block(block: Array) -> tuple[Array, Array]:
         extended = jnp.pad(block, ((0, 0), (0, 1)), constant_values=1)
         scores = jnp.matmul(table, extended.T, precision="highest").reshape(-1, _GROUP, len(block))
         # The nearest `count` words lie in the nearest `count` groups.
@@ -45,7 +41,7 @@ def _search(frames: Array, table: Array, length: ArrayLike | None, *, count: int
         chosen = jnp.take_along_axis(groups, places // _GROUP, axis=0, mode="promise_in_bounds")
         return (chosen * _GROUP + places % _GROUP).T, least.T
 
-    return map_blocks(search_block, rows=len(frames), block=size, length=length)
+    return map_frames(search_block, frames, most=_BLOCK, length=length)
 
 
 def nearest_words(

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool.blocks import even_block, map_blocks
+from jaxpool.blocks import map_frames
 from jaxpool.encoders.nmf_updates import label_weight
 from jaxpool.enrichment import unit_length
 
@@ -94,14 +94,11 @@ def nonnegative_codes(
     inverse, solve = _admm(gram, _CODE_PENALTY, steps)
     projection = dictionary.T @ inverse
 
-    block = even_block(len(frames), _BLOCK)
-    padded = jnp.pad(frames, ((0, -len(frames) % block), (0, 0)))
-
-    def encode(first: ArrayLike) -> Array:
-        unconstrained = jax.lax.dynamic_slice_in_dim(padded, first, block) @ projection
+    def encode(block: Array) -> Array:
+        unconstrained = block @ projection
         return solve(unconstrained, unconstrained)
 
-    return map_blocks(encode, rows=len(frames), block=block, length=length)
+    return map_frames(encode, frames, most=_BLOCK, length=length)
 
 
 def initial_dictionary(
